@@ -1,0 +1,18 @@
+//! The bounds on what outside input may cost.
+
+/// Names served, not counting the reverse names that are derived from addresses.
+pub const NAMES: usize = 4_000_000;
+/// Bytes in one inventory file, service reply or zone transfer.
+pub const SOURCE_BYTES: u64 = 512 << 20;
+/// Names from one hostlist.
+pub const HOSTLIST_NAMES: usize = 1 << 20;
+/// Files that include one another.
+pub const INCLUDE_DEPTH: usize = 16;
+/// Levels of YAML and JSON.
+pub const NESTING_DEPTH: usize = 128;
+/// Open TCP connections.
+pub const TCP_CONNECTIONS: usize = 4096;
+/// Forwarded queries in flight.
+pub const FORWARDED_IN_FLIGHT: usize = 8192;
+/// Records of one name, which must fit in one reply.
+pub const RECORDS_PER_NAME: usize = 2000;
