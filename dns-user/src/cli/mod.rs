@@ -1,1 +1,5 @@
 
+
+pub fn command() -> clap::Command {
+    todo!()
+}

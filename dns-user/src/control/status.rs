@@ -1,0 +1,69 @@
+//! What a running daemon says about itself. This is also the shape of `status --json`.
+
+use std::{collections::BTreeMap, net::SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+/// Missing fields take their defaults, so that the program can ask a daemon of another version.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub uptime_seconds: u64,
+    pub domain: String,
+    pub hosts: usize,
+    /// Names with records of their own, which leaves out derived pointers.
+    pub names: usize,
+    pub serial: u32,
+    pub listen: Vec<SocketAddr>,
+    pub upstreams: Vec<SocketAddr>,
+    pub interfaces: Vec<Interface>,
+    pub queries: Queries,
+    pub sources: Vec<Source>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interface {
+    pub name: String,
+    /// `native`, `generic`, `tc` or `userspace`.
+    pub mode: String,
+    pub reason: String,
+}
+
+/// Each query counts once, as `kernel`, `userspace` or `forwarded`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queries {
+    pub kernel: u64,
+    pub userspace: u64,
+    pub forwarded: u64,
+    /// `kernel`, by the kind of answer.
+    pub kernel_answers: Counts,
+    /// The DNS packets that the kernel program passed up the stack, by reason.
+    pub kernel_passed: Counts,
+    /// `userspace` and `forwarded`, by outcome.
+    pub userspace_outcomes: Counts,
+    /// Cache hits, time-outs and the like.
+    pub forwarder: Counts,
+}
+
+pub type Counts = BTreeMap<String, u64>;
+
+impl Queries {
+    pub fn total(&self) -> u64 {
+        (self.kernel.saturating_add(self.userspace)).saturating_add(self.forwarded)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub name: String,
+    pub ok: bool,
+    pub error: Option<String>,
+    /// The time since a replica's primary last confirmed its copy.
+    pub age_seconds: Option<u64>,
+}
