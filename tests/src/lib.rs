@@ -1,1 +1,28 @@
+//! A lab of private network namespaces, for black-box tests and for xtask.
+//!
+//! A [`Lab`] has a head node and compute nodes, each a [`Machine`] with no route out. Nothing has a
+//! name on the host, so labs run side by side and vanish with their process, however it ends.
+//! What cannot be done panics with the reason, which is how a test should fail.
 
+mod client;
+mod daemon;
+mod lab;
+mod machine;
+mod process;
+mod scratch;
+mod tools;
+mod wait;
+
+pub use client::{Client, Reply, question, reverse_name};
+pub use daemon::{Daemon, DaemonBuilder};
+pub use hickory_proto::{
+    op::{Message, ResponseCode},
+    rr::RecordType,
+};
+pub use lab::{Lab, connect};
+pub use machine::Machine;
+pub use nix::sys::signal::Signal;
+pub use process::{Finished, Process, Run};
+pub use scratch::Scratch;
+pub use tools::{fabricdns, find_tool, tool, tools_dir, workspace_dir};
+pub use wait::{PATIENCE, eventually, eventually_within};
