@@ -28,6 +28,8 @@ fn build_programs() -> Result<(), String> {
         &format!("--cfg=bpf_target_arch=\"{architecture}\""),
         "-Ctarget-cpu=v3",
         "-Clink-arg=--btf",
+        // Headers and names are not aligned, and x86-64 and arm64 do not mind.
+        "-Clink-arg=--cpu-features=+allows-misaligned-mem-access",
     ];
     let output = Command::new(variable("CARGO")?)
         .args(["build", "--package=dns-ebpf", "--features=programs"])

@@ -94,6 +94,11 @@ impl Node {
         self.stated().iter().any(|record| record.role == Role::Host)
     }
 
+    /// True of an apex too, whether or not anything is below it.
+    pub fn has_names_below(&self) -> bool {
+        self.holds > 0
+    }
+
     fn exists(&self) -> bool {
         self.holds > 0 || !self.records().is_empty()
     }

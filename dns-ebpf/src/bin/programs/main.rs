@@ -1,0 +1,140 @@
+//! The programs that the kernel runs. They answer a query or leave it alone, and drop nothing.
+#![no_std]
+#![no_main]
+
+mod hook;
+mod maps;
+
+use aya_ebpf::{
+    bindings::{
+        __sk_buff, TC_ACT_UNSPEC,
+        xdp_action::{XDP_PASS, XDP_TX},
+    },
+    helpers::{bpf_ktime_get_coarse_ns, bpf_redirect},
+    macros::{classifier, xdp},
+    programs::{TcContext, XdpContext},
+};
+use dns_ebpf::{Outcome, answer, frame, layout, scratch::Scratch};
+
+use crate::hook::Hook;
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "license")]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[xdp]
+fn fabricdns_xdp(context: XdpContext) -> u32 {
+    on_xdp(context)
+}
+
+/// For links whose MTU exceeds a page. A query always lies in the first buffer.
+#[xdp(frags)]
+fn fabricdns_frags(context: XdpContext) -> u32 {
+    on_xdp(context)
+}
+
+#[classifier]
+fn fabricdns_tc(mut context: TcContext) -> i32 {
+    let buffer = socket_buffer(&mut context);
+    // A tagged frame belongs to a VLAN device, which has a program of its own if it is served.
+    if is_dns(buffer) && buffer.vlan_present == 0 && answers(buffer) {
+        // SAFETY: the helper takes plain numbers.
+        return unsafe { bpf_redirect(buffer.ifindex, 0) } as i32;
+    }
+    // Unlike TC_ACT_OK, this lets the next program run.
+    TC_ACT_UNSPEC
+}
+
+/// On the loopback device the reply goes on where the query was going.
+#[classifier]
+fn fabricdns_lo(mut context: TcContext) -> i32 {
+    let buffer = socket_buffer(&mut context);
+    if is_dns(buffer) {
+        answers(buffer);
+    }
+    TC_ACT_UNSPEC
+}
+
+#[inline(always)]
+fn on_xdp(context: XdpContext) -> u32 {
+    // SAFETY: the kernel passes a valid context, and this is the only reference to it.
+    let frame = unsafe { &mut *context.ctx };
+    if is_dns(frame) && answers(frame) {
+        return XDP_TX;
+    }
+    XDP_PASS
+}
+
+#[inline(always)]
+fn socket_buffer(context: &mut TcContext) -> &mut __sk_buff {
+    // SAFETY: the kernel passes a valid context, which stays borrowed.
+    unsafe { &mut *context.skb.skb }
+}
+
+#[inline(always)]
+fn is_dns(hook: &mut impl Hook) -> bool {
+    frame::sniff(&mut hook.packet(), maps::ports)
+}
+
+/// Kept out of line, so that other traffic does not pay for its registers and stack.
+#[inline(never)]
+fn answers(hook: &mut impl Hook) -> bool {
+    let Some(scratch) = maps::SCRATCH.get_ptr_mut(0) else {
+        return false;
+    };
+    // SAFETY: the value belongs to this CPU, on which packet programs run one at a time.
+    let scratch = unsafe { &mut *scratch };
+    scratch.client = [0; 2];
+    scratch.record_type.set(0);
+    let is_answered = answer(hook, scratch)
+        .inspect_err(|&reason| scratch.outcome.set(reason as usize))
+        .is_ok();
+    count(scratch.outcome.get() as u32);
+    if maps::TRACING.get(0).is_some_and(|&tracing| tracing != 0) {
+        trace(scratch);
+    }
+    is_answered
+}
+
+#[inline(always)]
+fn answer(hook: &mut impl Hook, scratch: &mut Scratch) -> Result<(), Outcome> {
+    // SAFETY: the helper takes no arguments.
+    let now = unsafe { bpf_ktime_get_coarse_ns() };
+    if maps::LEASE.get(0).is_none_or(|&end| now >= end) {
+        return Err(Outcome::Inactive);
+    }
+    let settings = maps::SETTINGS.get_value(0, &0).ok_or(Outcome::Inactive)?;
+    hook.gather();
+    let (ifindex, tables) = (hook.ifindex(), maps::Live(settings));
+    let outcome = answer::prepare(&mut hook.packet(), ifindex, settings, &tables, scratch)?;
+    scratch.outcome.set(outcome as usize);
+    hook.reply(scratch)
+}
+
+#[inline(always)]
+fn count(counter: u32) {
+    if let Some(count) = maps::COUNTERS.get_ptr_mut(counter) {
+        // SAFETY: the value belongs to this CPU, on which packet programs run one at a time.
+        unsafe { *count += 1 };
+    }
+}
+
+#[inline(always)]
+fn trace(scratch: &Scratch) {
+    // The log drops records silently, so userspace compares what it got with this count.
+    count(layout::TRACED_COUNTER);
+    aya_log_ebpf::info!(
+        (),
+        "{} {} {:x} {:x}",
+        scratch.outcome.get() as u32,
+        scratch.record_type.get() as u32,
+        bytemuck::bytes_of(&scratch.client),
+        &scratch.name.0[..layout::LONG_NAME]
+    );
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    // The verifier refuses any program that can get here.
+    loop {}
+}

@@ -1,0 +1,167 @@
+//! Memory access whose bounds the verifier can follow. The library's `unsafe` is all here.
+
+use core::{marker::PhantomData, ptr};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Outcome;
+
+/// The size of the steps in which bytes are copied, folded and summed.
+pub const WORD: usize = size_of::<u64>();
+
+/// Hides a value from the optimiser, which would drop checks that the verifier needs to see.
+#[inline(always)]
+pub fn opaque(value: usize) -> usize {
+    #[cfg(target_arch = "bpf")]
+    {
+        let mut value = value;
+        // SAFETY: the template is a comment, so nothing is executed.
+        unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+        value
+    }
+    #[cfg(not(target_arch = "bpf"))]
+    value
+}
+
+/// `value`, if it is at most `max`.
+#[inline(always)]
+pub fn bounded(value: usize, max: usize) -> Result<usize, Outcome> {
+    let value = opaque(value);
+    if value > max {
+        return Err(Outcome::TooLarge);
+    }
+    Ok(opaque(value))
+}
+
+/// A number that one step leaves in a map for the next.
+///
+/// The verifier forgets what it knew of it on the way, so it checks the next step once, and not
+/// once for each way through the loops before.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Handover(u64);
+
+impl Handover {
+    #[inline(always)]
+    pub fn get(&self) -> usize {
+        // SAFETY: a reference is valid and aligned.
+        unsafe { ptr::read_volatile(&self.0) as usize }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, value: usize) {
+        // SAFETY: a reference is valid and aligned.
+        unsafe { ptr::write_volatile(&mut self.0, value as u64) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Bytes<const N: usize>(pub [u8; N]);
+
+impl<const N: usize> Bytes<N> {
+    /// `bytes` followed by zeros, if they fit.
+    pub fn padded(bytes: &[u8]) -> Option<Self> {
+        let mut padded = [0; N];
+        padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
+        Some(Self(padded))
+    }
+
+    #[inline(always)]
+    pub fn read<T: Pod>(&self, at: usize) -> Result<T, Outcome> {
+        let at = bounded(at, N - size_of::<T>())?;
+        // SAFETY: the bytes were just found to be inside the array, and any bytes are a `T`.
+        Ok(unsafe { self.0.as_ptr().add(at).cast::<T>().read_unaligned() })
+    }
+
+    #[inline(always)]
+    pub fn write<T: Pod>(&mut self, at: usize, value: T) -> Result<(), Outcome> {
+        let at = bounded(at, N - size_of::<T>())?;
+        // SAFETY: the bytes were just found to be inside the array, and a `T` has no padding.
+        unsafe {
+            self.0
+                .as_mut_ptr()
+                .add(at)
+                .cast::<T>()
+                .write_unaligned(value)
+        };
+        Ok(())
+    }
+
+    /// Reads at a constant offset, which needs no check at run time.
+    #[inline(always)]
+    pub fn field<T: Pod, const AT: usize>(&self) -> T {
+        bytemuck::pod_read_unaligned(&self.0[AT..AT + size_of::<T>()])
+    }
+
+    #[inline(always)]
+    pub fn set_field<T: Pod, const AT: usize>(&mut self, value: T) {
+        self.0[AT..AT + size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+    }
+
+    #[inline(always)]
+    pub fn window<const LEN: usize>(&self, at: usize) -> Result<&Bytes<LEN>, Outcome> {
+        let at = bounded(at, N - LEN)?;
+        // SAFETY: the bytes were just found to be inside the array, and need no alignment.
+        Ok(unsafe { &*self.0.as_ptr().add(at).cast() })
+    }
+}
+
+/// A frame, from its Ethernet header on.
+pub struct Packet<'a> {
+    start: usize,
+    end: usize,
+    bytes: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Packet<'a> {
+    /// No byte beyond this offset is ever needed.
+    const REACH: usize = 4096;
+
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        let range = bytes.as_mut_ptr_range();
+        Self {
+            start: range.start.expose_provenance(),
+            end: range.end.addr(),
+            bytes: PhantomData,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes from `start` to `end` must be ours to read and write for as long as this lives.
+    #[inline(always)]
+    pub unsafe fn between(start: usize, end: usize) -> Self {
+        Self {
+            start,
+            end,
+            bytes: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.end - self.start
+    }
+
+    /// The first `N` bytes.
+    #[inline(always)]
+    pub fn head<const N: usize>(&mut self) -> Option<&mut Bytes<N>> {
+        self.view(self.start)
+    }
+
+    #[inline(always)]
+    pub fn window<const N: usize>(&mut self, at: usize) -> Result<&mut Bytes<N>, Outcome> {
+        let start = opaque(self.start + bounded(at, Self::REACH)?);
+        self.view(start).ok_or(Outcome::Malformed)
+    }
+
+    #[inline(always)]
+    fn view<const N: usize>(&mut self, start: usize) -> Option<&mut Bytes<N>> {
+        if start + N > self.end {
+            return None;
+        }
+        // SAFETY: the bytes were just found to be inside the packet, and need no alignment.
+        Some(unsafe { &mut *ptr::with_exposed_provenance_mut(start) })
+    }
+}

@@ -1,0 +1,348 @@
+//! The Ethernet, IP and UDP headers: which packets are ours, and how one is turned around.
+
+use crate::{
+    Outcome,
+    bytes::{Bytes, Packet, WORD, opaque},
+    checksum::Sum,
+    layout::{Address, MAX_PORTS, Settings},
+    scratch::{DATAGRAM, Scratch, at},
+};
+
+const ETHERNET: usize = 14;
+const IPV4_HEADERS: usize = ETHERNET + 20;
+const IPV6_HEADERS: usize = ETHERNET + 40;
+const IPV4: u16 = 0x0800u16.to_be();
+const IPV6: u16 = 0x86ddu16.to_be();
+const UDP: u8 = 17;
+const HOP_LIMIT: u8 = 64;
+const FRAGMENT_OFFSET: u16 = 0x1fffu16.to_be();
+const MORE_FRAGMENTS: u16 = 0x2000u16.to_be();
+const DONT_FRAGMENT: u16 = 0x4000u16.to_be();
+const IPV6_FRAGMENT: u8 = 44;
+/// The bytes that make the second half of an [`Address`] a mapped IPv4 address.
+const MAPPED: u64 = 0xffff_0000;
+const MAC_BITS: u64 = (1 << 48) - 1;
+/// A question for the root, which is the shortest there is.
+const MIN_DATAGRAM: usize = at::NAME + 5;
+/// Padding, and a frame check sequence that the driver left.
+const MAX_TRAILER: usize = 8;
+/// No frame that is answered is longer.
+pub const MAX_QUERY_FRAME: usize = IPV6_HEADERS + DATAGRAM + MAX_TRAILER;
+
+/// Whether this is UDP to one of `ports`, which are in network byte order. Every packet of the
+/// link pays for this, so it reads no map.
+#[inline(always)]
+pub fn sniff(packet: &mut Packet<'_>, ports: impl FnOnce() -> [u16; MAX_PORTS]) -> bool {
+    let port = udp_offset(packet).and_then(|udp| packet.window::<4>(udp).ok());
+    port.is_some_and(|udp| ports().contains(&udp.field::<u16, { at::DESTINATION_PORT }>()))
+}
+
+/// Looks past IP options and one extension header, so that such queries are counted.
+#[inline(always)]
+fn udp_offset(packet: &mut Packet<'_>) -> Option<usize> {
+    let head = packet.head::<IPV4_HEADERS>()?;
+    match head.field::<u16, 12>() {
+        IPV4 if head.field::<u8, 23>() == UDP && head.field::<u16, 20>() & FRAGMENT_OFFSET == 0 => {
+            Some(ETHERNET + 4 * usize::from(head.field::<u8, 14>() & 0xf))
+        }
+        IPV6 => match head.field::<u8, 20>() {
+            UDP => Some(IPV6_HEADERS),
+            0 | 43 | IPV6_FRAGMENT | 60 => {
+                let head = packet.head::<{ IPV6_HEADERS + 2 }>()?;
+                let len = 8 + 8 * usize::from(head.field::<u8, { IPV6_HEADERS + 1 }>());
+                (head.field::<u8, IPV6_HEADERS>() == UDP).then_some(IPV6_HEADERS + len)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Checks the headers of a packet that [`sniff`] picked, and copies its datagram.
+#[inline(always)]
+pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(), Outcome> {
+    let ethernet = packet.head::<ETHERNET>().ok_or(Outcome::Malformed)?;
+    scratch.mac = ethernet.field::<u64, 0>() & MAC_BITS;
+    let is_from_group = ethernet.field::<u8, 6>() & 1 != 0;
+    match ethernet.field::<u16, 12>() {
+        IPV4 => read_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
+        _ => read_ipv6(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
+    }
+    let len = scratch.datagram_len.get();
+    if len < MIN_DATAGRAM || packet.size().wrapping_sub(scratch.frame_len()) > MAX_TRAILER {
+        return Err(Outcome::Malformed);
+    }
+    if len > DATAGRAM - WORD {
+        return Err(Outcome::TooLarge);
+    }
+    let start = scratch.headers_len.get();
+    for_each_word(len, |at| {
+        let word = packet.window::<WORD>(start + at)?.field::<u64, 0>();
+        scratch.datagram.write(at, word)
+    })?;
+    let stated_len = u16::from_be(scratch.datagram.field::<u16, { at::LENGTH }>());
+    if usize::from(stated_len) != scratch.datagram_len.get() {
+        return Err(Outcome::Malformed);
+    }
+    if is_from_group || scratch.datagram.field::<u16, { at::SOURCE_PORT }>() == 0 {
+        return Err(Outcome::BadSource);
+    }
+    verify_checksum(scratch)
+}
+
+/// Covers `len` bytes, at least a word, without reaching past them: the last step overlaps.
+#[inline(always)]
+fn for_each_word(
+    len: usize,
+    mut copy: impl FnMut(usize) -> Result<(), Outcome>,
+) -> Result<(), Outcome> {
+    let last = len - WORD;
+    copy(last)?;
+    for at in (0..DATAGRAM).step_by(WORD) {
+        if at >= last {
+            break;
+        }
+        copy(at)?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn read_ipv4(head: &Bytes<IPV4_HEADERS>, scratch: &mut Scratch) -> Result<(), Outcome> {
+    let source = head.field::<u32, 26>();
+    scratch.client = [0, MAPPED | u64::from(source) << 32];
+    scratch.server = [0, MAPPED | u64::from(head.field::<u32, 30>()) << 32];
+    match head.field::<u8, 14>() {
+        0x45 => {}
+        0x46..=0x4f => return Err(Outcome::IpOptions),
+        _ => return Err(Outcome::Malformed),
+    }
+    if head.field::<u16, 20>() & MORE_FRAGMENTS != 0 {
+        return Err(Outcome::Fragment);
+    }
+    if ipv4_sum(head) != 0xffff {
+        return Err(Outcome::BadChecksum);
+    }
+    // "This network", multicast, the reserved range and broadcast.
+    if matches!(source as u8, 0 | 224..) {
+        return Err(Outcome::BadSource);
+    }
+    let total = usize::from(u16::from_be(head.field::<u16, 16>()));
+    scratch.headers_len.set(IPV4_HEADERS);
+    scratch
+        .datagram_len
+        .set(total.saturating_sub(IPV4_HEADERS - ETHERNET));
+    Ok(())
+}
+
+#[inline(always)]
+fn ipv4_sum(head: &Bytes<IPV4_HEADERS>) -> u16 {
+    let sum = Sum::default()
+        .add(head.field::<u64, 14>())
+        .add(head.field::<u64, 22>());
+    sum.add(head.field::<u32, 30>().into()).fold()
+}
+
+#[inline(always)]
+fn read_ipv6(head: &Bytes<IPV6_HEADERS>, scratch: &mut Scratch) -> Result<(), Outcome> {
+    let client = [head.field::<u64, 22>(), head.field::<u64, 30>()];
+    let server = [head.field::<u64, 38>(), head.field::<u64, 46>()];
+    (scratch.client, scratch.server) = (client, server);
+    if head.field::<u8, 14>() >> 4 != 6 {
+        return Err(Outcome::Malformed);
+    }
+    match head.field::<u8, 20>() {
+        UDP => {}
+        IPV6_FRAGMENT => return Err(Outcome::Fragment),
+        _ => return Err(Outcome::IpOptions),
+    }
+    if is_mapped(server) {
+        return Err(Outcome::OtherDestination);
+    }
+    if client[0] as u8 == 0xff || client[0] | client[1] == 0 || is_mapped(client) {
+        return Err(Outcome::BadSource);
+    }
+    scratch.headers_len.set(IPV6_HEADERS);
+    scratch
+        .datagram_len
+        .set(u16::from_be(head.field::<u16, 18>()).into());
+    Ok(())
+}
+
+#[inline(always)]
+fn is_mapped(address: Address) -> bool {
+    address[0] == 0 && address[1] & 0xffff_ffff == MAPPED
+}
+
+/// The two parts of a UDP checksum, folded but not inverted.
+#[derive(Clone, Copy)]
+pub struct Sums {
+    pub pseudo_header: u16,
+    pub datagram: u16,
+}
+
+impl Sums {
+    #[inline(always)]
+    fn of(scratch: &mut Scratch) -> Result<Self, Outcome> {
+        let datagram = Sum::of(&mut scratch.datagram, scratch.datagram_len.get())?.fold();
+        // The ones that mark a mapped address add up to zero, so both families sum alike.
+        let pseudo_header = Sum::default()
+            .add(scratch.client[0])
+            .add(scratch.client[1])
+            .add(scratch.server[0])
+            .add(scratch.server[1])
+            .add(u16::from(UDP).to_be().into())
+            .add(scratch.datagram.field::<u16, { at::LENGTH }>().into())
+            .fold();
+        Ok(Self {
+            pseudo_header,
+            datagram,
+        })
+    }
+
+    #[inline(always)]
+    fn total(self) -> u16 {
+        Sum::default()
+            .add(u64::from(self.pseudo_header) + u64::from(self.datagram))
+            .fold()
+    }
+
+    /// Never zero, which would mean that there is no checksum.
+    #[inline(always)]
+    pub fn checksum(self) -> u16 {
+        match !self.total() {
+            0 => 0xffff,
+            checksum => checksum,
+        }
+    }
+}
+
+#[inline(always)]
+fn verify_checksum(scratch: &mut Scratch) -> Result<(), Outcome> {
+    let sums = Sums::of(scratch)?;
+    let is_valid = match scratch.datagram.field::<u16, { at::CHECKSUM }>() {
+        0 => scratch.headers_len.get() == IPV4_HEADERS,
+        // A sender on this machine leaves all but the pseudo-header to hardware that never comes.
+        stated => stated == sums.pseudo_header || sums.total() == 0xffff,
+    };
+    is_valid.then_some(()).ok_or(Outcome::BadChecksum)
+}
+
+/// Lets through only what was sent to us on this link, by a client that we serve.
+#[inline(always)]
+pub(crate) fn admit(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Result<(), Outcome> {
+    check_endpoint(scratch, ifindex, settings)?;
+    let is_ipv6 = u64::from(scratch.headers_len.get() == IPV6_HEADERS);
+    for (index, prefix) in settings.allow.iter().enumerate() {
+        if index >= opaque(settings.prefix_count as usize) {
+            break;
+        }
+        let high = (scratch.client[0] & prefix.mask[0]) ^ prefix.network[0];
+        let low = (scratch.client[1] & prefix.mask[1]) ^ prefix.network[1];
+        if opaque((high | low | (is_ipv6 ^ prefix.is_ipv6)) as usize) == 0 {
+            return Ok(());
+        }
+    }
+    Err(Outcome::NotAllowed)
+}
+
+#[inline(always)]
+fn check_endpoint(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Result<(), Outcome> {
+    let port = scratch.datagram.field::<u16, { at::DESTINATION_PORT }>();
+    for (index, endpoint) in settings.endpoints.iter().enumerate() {
+        if index >= opaque(settings.endpoint_count as usize) {
+            break;
+        }
+        // One test for all fields keeps the verifier's paths few.
+        let difference = (endpoint.address[0] ^ scratch.server[0])
+            | (endpoint.address[1] ^ scratch.server[1])
+            | (endpoint.mac ^ scratch.mac)
+            | u64::from(endpoint.ifindex ^ ifindex)
+            | u64::from(endpoint.port ^ port);
+        if opaque(difference as usize) == 0 {
+            return check_source(scratch, endpoint.broadcast);
+        }
+    }
+    Err(Outcome::OtherDestination)
+}
+
+/// Refuses the senders that the network stack would refuse.
+#[inline(always)]
+fn check_source(scratch: &Scratch, broadcast: u64) -> Result<(), Outcome> {
+    const IPV6_LOOPBACK: u64 = 1 << 56;
+    let [high, low] = scratch.client;
+    let is_loopback =
+        high == 0 && (low == IPV6_LOOPBACK || low << 24 == (MAPPED | 127 << 32) << 24);
+    let is_ours = is_loopback || (high == scratch.server[0] && low == scratch.server[1]);
+    if (is_ours && scratch.mac != 0) || (high == 0 && low == broadcast) {
+        return Err(Outcome::BadSource);
+    }
+    Ok(())
+}
+
+/// Overwrites a query, already resized to [`Scratch::frame_len`], with its reply. `checksum`
+/// decides what goes into the UDP header.
+#[inline(always)]
+pub fn write_reply(
+    packet: &mut Packet<'_>,
+    scratch: &mut Scratch,
+    checksum: impl FnOnce(Sums) -> u16,
+) -> Result<(), Outcome> {
+    let len = scratch.datagram_len.get() as u16;
+    let ports = scratch
+        .datagram
+        .field::<u32, { at::SOURCE_PORT }>()
+        .rotate_left(16);
+    let udp_header = u64::from(ports) | u64::from(len.to_be()) << 32;
+    scratch.datagram.set_field::<u64, 0>(udp_header);
+    let checksum = checksum(Sums::of(scratch)?);
+    scratch
+        .datagram
+        .set_field::<u16, { at::CHECKSUM }>(checksum);
+
+    let start = scratch.headers_len.get();
+    for_each_word(scratch.datagram_len.get(), |at| {
+        let word = scratch.datagram.read::<u64>(at)?;
+        packet.window::<WORD>(start + at)?.set_field::<u64, 0>(word);
+        Ok(())
+    })?;
+
+    let head = packet.head::<IPV6_HEADERS>().ok_or(Outcome::Malformed)?;
+    let macs = (head.field::<u32, 0>(), head.field::<u16, 4>());
+    head.set_field::<u32, 0>(head.field::<u32, 6>());
+    head.set_field::<u16, 4>(head.field::<u16, 10>());
+    head.set_field::<u32, 6>(macs.0);
+    head.set_field::<u16, 10>(macs.1);
+    if scratch.headers_len.get() == IPV6_HEADERS {
+        write_ipv6(head, scratch);
+    } else {
+        write_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn write_ipv4(head: &mut Bytes<IPV4_HEADERS>, scratch: &Scratch) {
+    let total = (IPV4_HEADERS - ETHERNET + scratch.datagram_len.get()) as u16;
+    head.set_field::<u8, 15>(0);
+    head.set_field::<u16, 16>(total.to_be());
+    // A datagram that is never fragmented needs no identification (RFC 6864).
+    head.set_field::<u16, 18>(0);
+    head.set_field::<u16, 20>(DONT_FRAGMENT);
+    head.set_field::<u8, 22>(HOP_LIMIT);
+    head.set_field::<u16, 24>(0);
+    head.set_field::<u32, 26>((scratch.server[1] >> 32) as u32);
+    head.set_field::<u32, 30>((scratch.client[1] >> 32) as u32);
+    head.set_field::<u16, 24>(!ipv4_sum(head));
+}
+
+#[inline(always)]
+fn write_ipv6(head: &mut Bytes<IPV6_HEADERS>, scratch: &Scratch) {
+    head.set_field::<u32, 14>(0x6000_0000u32.to_be());
+    head.set_field::<u16, 18>((scratch.datagram_len.get() as u16).to_be());
+    head.set_field::<u8, 21>(HOP_LIMIT);
+    head.set_field::<u64, 22>(scratch.server[0]);
+    head.set_field::<u64, 30>(scratch.server[1]);
+    head.set_field::<u64, 38>(scratch.client[0]);
+    head.set_field::<u64, 46>(scratch.client[1]);
+}

@@ -1,0 +1,72 @@
+//! The work space of one CPU. A query is copied here, and its reply is built here.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{
+    bytes::{Bytes, Handover},
+    layout::{Address, LONG_NAME, ShortKey},
+};
+
+/// Offsets in a UDP datagram that holds a DNS message.
+pub(crate) mod at {
+    pub const SOURCE_PORT: usize = 0;
+    pub const DESTINATION_PORT: usize = 2;
+    pub const LENGTH: usize = 4;
+    pub const CHECKSUM: usize = 6;
+    pub const MESSAGE: usize = 8;
+    pub const FLAGS: usize = 10;
+    pub const COUNTS: usize = 12;
+    pub const NAME: usize = 20;
+}
+
+/// Room for the longest question, the longest records, OPT and a spare word.
+/// No reply comes near 512 bytes, so none is ever truncated.
+pub(crate) const DATAGRAM: usize = 432;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Scratch {
+    /// From the UDP header on: first the query, then the reply.
+    pub(crate) datagram: Bytes<DATAGRAM>,
+    pub(crate) datagram_len: Handover,
+    /// The size of the Ethernet and IP headers, which also tells the IP version.
+    pub(crate) headers_len: Handover,
+    pub client: Address,
+    pub(crate) server: Address,
+    /// The destination of the frame, in the low six bytes.
+    pub(crate) mac: u64,
+    /// In lower case. Zeros follow it, so that each of its suffixes is a key as it stands.
+    pub name: Bytes<{ 2 * LONG_NAME }>,
+    pub(crate) name_len: Handover,
+    pub(crate) question_end: Handover,
+    /// Zero until the question has been read.
+    pub record_type: Handover,
+    /// Which section of an entry answers `record_type`.
+    pub(crate) section: Handover,
+    /// The TTL field of the reply's OPT record, plus one; zero without EDNS.
+    pub(crate) edns: Handover,
+    pub(crate) block_key: ShortKey,
+    pub(crate) member: Handover,
+    /// Where in `name` the ancestor starts that is being looked up.
+    pub(crate) ancestor: Handover,
+    /// What the entry that was found says.
+    pub(crate) flags: Handover,
+    pub(crate) apex_len: Handover,
+    pub(crate) count: Handover,
+    /// The discriminant of the packet's outcome.
+    pub outcome: Handover,
+}
+
+impl Scratch {
+    /// The size of the reply's frame.
+    #[inline(always)]
+    pub fn frame_len(&self) -> usize {
+        self.headers_len.get() + self.datagram_len.get()
+    }
+
+    /// Where the UDP checksum lies in the frame.
+    #[inline(always)]
+    pub fn checksum_offset(&self) -> usize {
+        self.headers_len.get() + at::CHECKSUM
+    }
+}

@@ -1,0 +1,91 @@
+//! Whom the kernel answers, and what it needs besides the names.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use bytemuck::Zeroable;
+use dns_ebpf::{
+    bytes::Bytes,
+    layout::{self, Address, MAX_ENDPOINTS, MAX_PREFIXES, Prefix, Settings},
+};
+use ipnet::IpNet;
+
+use super::compile;
+use crate::{responder::Owner, snapshot::Snapshot};
+
+const AUTHORITATIVE_RESPONSE: u16 = 0x8400;
+const RECURSION_AVAILABLE: u16 = 0x0080;
+
+/// The kernel takes the first 128 endpoints and 64 ranges, and leaves the rest to userspace.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reach {
+    pub endpoints: Vec<Endpoint>,
+    pub allow: Vec<IpNet>,
+    pub recursion: bool,
+}
+
+/// An address that is answered on one link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub ifindex: u32,
+    /// All zeros on the loopback device.
+    pub mac: [u8; 6],
+    /// The broadcast address of the address's subnet, which is never answered.
+    pub broadcast: Option<Ipv4Addr>,
+}
+
+/// The settings under which the copy `side` of the tables is live.
+pub fn settings(snapshot: &Snapshot, reach: &Reach, side: u32) -> Settings {
+    let domain = snapshot.domain();
+    let domain_key = Bytes::padded(domain.wire());
+    let recursion = if reach.recursion {
+        RECURSION_AVAILABLE
+    } else {
+        0
+    };
+    Settings {
+        side,
+        reply_flags: AUTHORITATIVE_RESPONSE | recursion,
+        domain_len: domain_key.map_or(0, |_| domain.wire().len() as u16),
+        endpoint_count: reach.endpoints.len().min(MAX_ENDPOINTS) as u32,
+        prefix_count: reach.allow.len().min(MAX_PREFIXES) as u32,
+        endpoints: fill(&reach.endpoints, endpoint),
+        allow: fill(&reach.allow, prefix),
+        domain: domain_key.unwrap_or(Bytes::zeroed()),
+        domain_soa: compile::soa(snapshot, domain, compile::QUESTION),
+        bare_label_soa: compile::soa(snapshot, domain, Owner::Spelled(domain.wire())),
+    }
+}
+
+fn fill<T, U: Zeroable, const N: usize>(items: &[T], convert: impl Fn(&T) -> U) -> [U; N] {
+    std::array::from_fn(|index| items.get(index).map_or_else(U::zeroed, &convert))
+}
+
+fn address(address: IpAddr) -> Address {
+    let address = match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped(),
+        IpAddr::V6(address) => address,
+    };
+    bytemuck::pod_read_unaligned(&address.octets())
+}
+
+fn endpoint(endpoint: &Endpoint) -> layout::Endpoint {
+    let mut mac = [0; 8];
+    mac[..6].copy_from_slice(&endpoint.mac);
+    layout::Endpoint {
+        address: address(endpoint.address.ip()),
+        mac: u64::from_ne_bytes(mac),
+        broadcast: endpoint.broadcast.map_or(0, |b| address(b.into())[1]),
+        ifindex: endpoint.ifindex,
+        port: endpoint.address.port().to_be(),
+        padding: 0,
+    }
+}
+
+fn prefix(range: &IpNet) -> Prefix {
+    Prefix {
+        network: address(range.network()),
+        mask: address(range.netmask()),
+        is_ipv6: range.addr().is_ipv6().into(),
+    }
+}
