@@ -1,5 +1,3 @@
-
-
 pub fn command() -> clap::Command {
     todo!()
 }
