@@ -1,1 +1,47 @@
-fn main() {}
+//! Development tasks, run as `cargo xtask TASK`. Each installs what it lacks.
+
+mod build;
+mod demo;
+mod run;
+mod setup;
+mod shell;
+mod test;
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Development tasks of fabricdns")]
+enum Task {
+    /// Install what building and testing need
+    Setup {
+        /// Also install the peers, kernels and packaging tools
+        #[arg(long)]
+        all: bool,
+    },
+    /// Build target/release/fabricdns
+    Build,
+    /// Show fabricdns at work in a private lab, or run `fabricdns ARGS`
+    Run {
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    /// The part of `run` that needs root
+    #[command(hide = true)]
+    Demo { program: PathBuf },
+    /// Run the tests
+    Test(test::Options),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Setup { all: false } => setup::install(&[setup::BUILD, setup::LAB]),
+        Task::Setup { all: true } => setup::install(setup::EVERYTHING),
+        Task::Build => build::release().map(|program| println!("{}", program.display())),
+        Task::Run { args } => run::run(&args),
+        Task::Demo { program } => demo::show(&program),
+        Task::Test(options) => test::run(&options),
+    }
+}

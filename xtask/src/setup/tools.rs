@@ -1,0 +1,115 @@
+//! What each task needs, and where it comes from.
+
+/// One thing to install.
+pub enum Tool {
+    /// A component of the pinned toolchain, and a path in the sysroot that shows it is there.
+    Component {
+        name: &'static str,
+        path: &'static str,
+    },
+    /// A program from crates.io.
+    Crate {
+        name: &'static str,
+        version: &'static str,
+    },
+    /// A program whose system package holds no service, and is installed as usual.
+    System {
+        program: &'static str,
+        apt: &'static str,
+        dnf: &'static str,
+    },
+    /// A program whose Debian packages would add a service or replace something. They are only
+    /// unpacked among the tools, and only their libraries are installed.
+    Unpacked {
+        program: &'static str,
+        apt: &'static [&'static str],
+    },
+    /// The newest Debian kernel of a series, unpacked likewise.
+    Kernel { series: &'static str },
+    /// A program from conda-forge, installed among the tools.
+    Conda {
+        program: &'static str,
+        package: &'static str,
+    },
+}
+
+const fn system(program: &'static str, apt: &'static str, dnf: &'static str) -> Tool {
+    Tool::System { program, apt, dnf }
+}
+
+const fn unpacked(program: &'static str, apt: &'static [&'static str]) -> Tool {
+    Tool::Unpacked { program, apt }
+}
+
+const fn conda(program: &'static str, package: &'static str) -> Tool {
+    Tool::Conda { program, package }
+}
+
+pub const BUILD: &[Tool] = &[
+    Tool::Component {
+        name: "rust-src",
+        path: "lib/rustlib/src/rust/library",
+    },
+    // Later versions need a system LLVM; this one uses the compiler's.
+    Tool::Crate {
+        name: "bpf-linker",
+        version: "0.10.3",
+    },
+];
+
+pub const LINT: &[Tool] = &[
+    Tool::Component {
+        name: "clippy",
+        path: "bin/cargo-clippy",
+    },
+    Tool::Component {
+        name: "rustfmt",
+        path: "bin/rustfmt",
+    },
+];
+
+pub const LAB: &[Tool] = &[
+    system("dig", "bind9-dnsutils", "bind-utils"),
+    system("ethtool", "ethtool", "ethtool"),
+    system("ip", "iproute2", "iproute"),
+    system("setpriv", "util-linux", "util-linux"),
+    system("tc", "iproute2", "iproute-tc"),
+];
+
+pub const PEERS: &[Tool] = &[
+    system("mpirun", "openmpi-bin", "openmpi"),
+    system("nsupdate", "bind9-dnsutils", "bind-utils"),
+    unpacked("etcd", &["etcd-server"]),
+    unpacked("etcdctl", &["etcd-client"]),
+    unpacked("knotd", &["knot"]),
+    unpacked("kzonecheck", &["knot-dnssecutils"]),
+    unpacked("munged", &["munge"]),
+    unpacked("nft", &["nftables"]),
+    unpacked("promtool", &["prometheus"]),
+    unpacked("slurmctld", &["slurmctld", "slurm-wlm-basic-plugins"]),
+    unpacked("slurmd", &["slurmd"]),
+    unpacked("srun", &["slurm-client"]),
+    conda("helm", "kubernetes-helm"),
+    conda("kube-apiserver", "kubernetes-server"),
+];
+
+pub const VM: &[Tool] = &[
+    system("qemu-system-x86_64", "qemu-system-x86", "qemu-system-x86"),
+    unpacked("busybox", &["busybox-static"]),
+    Tool::Kernel { series: "6.1" },
+    Tool::Kernel { series: "6.12" },
+];
+
+pub const PACKAGE: &[Tool] = &[
+    system("dpkg-deb", "dpkg", "dpkg"),
+    system("readelf", "binutils", "binutils"),
+    system("rpmbuild", "rpm", "rpm-build"),
+];
+
+pub const BENCH: &[Tool] = &[
+    unpacked("dnsmasq", &["dnsmasq-base"]),
+    unpacked("knotd", &["knot"]),
+    conda("coredns", "coredns"),
+];
+
+pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, PEERS, VM, PACKAGE, BENCH];
