@@ -1,0 +1,97 @@
+//! The hosts file: `address name [alias...]`.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use anyhow::Result;
+
+use super::{
+    Collector, Format,
+    address::resembles_address,
+    parse_address,
+    text::{numbered_lines, opening_lines, quoted},
+};
+use crate::inventory::Role;
+
+pub(super) const FORMAT: Format = Format {
+    name: "hosts",
+    detect,
+    parse,
+};
+
+/// Debian's `ip6-localnet`, which is no host although it lies in no special range.
+const LOCAL_NET: IpAddr = IpAddr::V6(Ipv6Addr::new(0xfe00, 0, 0, 0, 0, 0, 0, 0));
+
+fn detect(text: &str) -> bool {
+    opening_lines(text).any(|line| {
+        // Ansible's INI inventories have such lines too, with variables after the address.
+        let mut fields = fields(line);
+        fields.next().is_some_and(resembles_address) && !fields.any(|field| field.contains('='))
+    })
+}
+
+fn fields(line: &str) -> impl Iterator<Item = &str> {
+    let content = line.split_once('#').map_or(line, |(content, _)| content);
+    content.split_whitespace()
+}
+
+fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
+    for (number, line) in numbered_lines(text) {
+        let mut fields = fields(line);
+        let Some(address) = fields.next() else {
+            continue;
+        };
+        out.move_to(number);
+        match parse_address(address) {
+            Ok(LOCAL_NET) => {}
+            Ok(address) => add_names(address, fields, out)?,
+            Err(cause) => out.warn(format_args!("{} {cause}; line skipped", shown(address))),
+        }
+    }
+    Ok(())
+}
+
+fn add_names<'a>(
+    address: IpAddr,
+    mut names: impl Iterator<Item = &'a str>,
+    out: &mut Collector<'_>,
+) -> Result<()> {
+    let Some(first) = names.next() else {
+        out.warn(format_args!("{address} has no name; line skipped"));
+        return Ok(());
+    };
+    let host = match out.host_name(first) {
+        Ok(host) => host,
+        Err(cause) => {
+            let name = shown(first);
+            out.warn(format_args!(
+                "{name} is not a host name: {cause}; line skipped"
+            ));
+            return Ok(());
+        }
+    };
+    out.address(host.clone(), address, Role::Host)?;
+    for text in names {
+        match out.host_name(text) {
+            Ok(alias) if alias == host => {}
+            Ok(alias) => out.address(alias, address, Role::Alias)?,
+            Err(cause) => {
+                let name = shown(text);
+                // After an address come the names of another line, run into this one.
+                let ends_line = resembles_address(text);
+                let skipped = if ends_line { "rest of line" } else { "alias" };
+                out.warn(format_args!(
+                    "{name} is not a host name: {cause}; {skipped} skipped"
+                ));
+                if ends_line {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Leaves out the value of a `key=value` that has strayed here, since it may be a password.
+fn shown(field: &str) -> String {
+    quoted(field.split_inclusive('=').next().unwrap_or(field))
+}
