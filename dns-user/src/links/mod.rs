@@ -1,13 +1,40 @@
 //! Puts the kernel programs on the interfaces, and keeps them there.
+//!
+//! The [`topology`] is followed over netlink. A [`selection`] finds the served interfaces and
+//! addresses in it, each interface gets a [`choice`] of mode, and [`pins`] outlive the daemon.
+
+mod attach;
+mod attachment;
+mod bpf_link;
+pub mod choice;
+mod clsact;
+mod follow;
+mod netlink;
+pub mod pins;
+mod placement;
+pub mod privileges;
+pub mod selection;
+pub mod topology;
 
 use std::{
+    future, io,
     net::{IpAddr, SocketAddr},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
+use tokio::sync::watch;
 
+pub use self::bpf_link::has_tcx;
+use self::{
+    choice::Choice,
+    pins::{PinDir, Unusable},
+    placement::{Placements, Target},
+    selection::Selection,
+    topology::Topology,
+};
 use crate::{
     config::{Config, Mode},
     kernel::{Endpoint, Programs},
@@ -16,48 +43,224 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InterfaceStatus {
     pub name: String,
+    /// Never [`Mode::Auto`].
     pub mode: Mode,
     pub reason: String,
 }
 
-pub struct Links;
+/// The served interfaces. Dropping it leaves pinned programs answering.
+pub struct Links {
+    selection: Selection,
+    mode: Mode,
+    /// Why no program is to be loaded at all.
+    userspace_only: Option<String>,
+    pin_dir: PathBuf,
+    state_dir: PathBuf,
+    topology: Arc<Topology>,
+    updates: watch::Receiver<Arc<Topology>>,
+    /// `None` until [`Links::attach`].
+    placements: Option<Placements>,
+}
 
 impl Links {
-    pub async fn new(_config: &Config) -> Result<Self> {
-        todo!()
+    /// Checks the interfaces and the privileges, and attaches nothing.
+    pub async fn new(config: &Config) -> Result<Self> {
+        ensure!(
+            !config.interfaces.is_empty() || !config.listen.is_empty(),
+            "nothing to serve on: give --interface or --listen"
+        );
+        let mut updates = follow::follow().await?;
+        let topology = updates.borrow_and_update().clone();
+        let selection = Selection::of(config);
+        selection.check(&topology)?;
+        let userspace_only = userspace_only(config.mode, &selection, &topology)?;
+        for address in selection.awaited(&topology) {
+            log::warn!(
+                "no interface has the address {}; waiting for it",
+                address.ip()
+            );
+        }
+        for (name, device) in selection.interfaces(&topology) {
+            if device.is_some_and(|device| device.addresses.is_empty()) {
+                match device.and_then(|device| topology.master_of(device)) {
+                    Some(master) => log::warn!(
+                        "{name} has no address and belongs to {0}; serve {0} instead",
+                        master.name
+                    ),
+                    None => log::warn!("{name} has no address; waiting for one"),
+                }
+            }
+        }
+        Ok(Self {
+            selection,
+            mode: config.mode,
+            userspace_only,
+            pin_dir: config.pin_dir.clone(),
+            state_dir: config.state_dir.clone(),
+            topology,
+            updates,
+            placements: None,
+        })
     }
+
+    /// What the sockets bind: no wildcard, and only addresses that the machine has now.
     pub fn listen_addresses(&self) -> Vec<SocketAddr> {
-        todo!()
+        self.selection.listen_addresses(&self.topology)
     }
+
+    /// The addresses of `ns1`.
     pub fn server_addresses(&self) -> Vec<IpAddr> {
-        todo!()
+        self.selection.server_addresses(&self.topology)
     }
-    pub fn allow(&self, _config: &Config) -> Vec<IpNet> {
-        todo!()
+
+    pub fn allow(&self, config: &Config) -> Vec<IpNet> {
+        (config.allow.clone()).unwrap_or_else(|| self.selection.default_allow(&self.topology))
     }
+
     pub fn ports(&self) -> Vec<u16> {
-        todo!()
+        self.selection.ports()
     }
+
     pub fn wants_kernel(&self) -> bool {
-        todo!()
+        self.userspace_only.is_none()
     }
+
+    /// Valid before attaching, so that a program can answer from the moment that it takes over.
     pub fn endpoints(&self) -> Vec<Endpoint> {
-        todo!()
+        self.selection.endpoints(&self.topology)
     }
-    pub fn attach(&mut self, _programs: Result<Programs>) -> Result<()> {
-        todo!()
+
+    /// Attaches the programs in the place of an earlier daemon's, and removes the rest of those.
+    /// It is called in userspace mode too. An error leaves nothing new attached.
+    pub fn attach(&mut self, programs: Result<Programs>) -> Result<()> {
+        let programs = match &self.userspace_only {
+            Some(reason) => Err(reason.clone()),
+            None => programs.map_err(|error| format!("{error:#}")),
+        };
+        let mut placements =
+            Placements::inherit(programs, &self.pin_dir, &self.state_dir, &self.topology);
+        placements.start(&self.targets(), &self.topology)?;
+        self.placements = Some(placements);
+        Ok(())
     }
+
+    /// Returns once an address, an endpoint or a mode has changed and the programs have followed.
+    /// Cancelling it loses nothing.
     pub async fn changed(&mut self) {
-        todo!()
+        let before = self.visible();
+        while self.visible() == before {
+            if self.updates.changed().await.is_err() {
+                future::pending::<()>().await;
+            }
+            self.topology = self.updates.borrow_and_update().clone();
+            if let Some(mut placements) = self.placements.take() {
+                placements.update(&self.targets(), &self.topology);
+                self.placements = Some(placements);
+            }
+        }
     }
+
     pub fn status(&self) -> Vec<InterfaceStatus> {
-        todo!()
+        self.placements
+            .as_ref()
+            .map_or_else(Vec::new, Placements::status)
     }
+
+    /// Removes the programs and their pins at once.
     pub fn detach(self) -> Result<()> {
-        todo!()
+        self.placements.map_or(Ok(()), Placements::detach)
+    }
+
+    fn visible(&self) -> impl PartialEq + Send + use<> {
+        let allow = self.selection.default_allow(&self.topology);
+        (
+            self.listen_addresses(),
+            self.endpoints(),
+            allow,
+            self.status(),
+        )
+    }
+
+    fn targets(&self) -> Vec<Target<'_>> {
+        let mut targets: Vec<_> = (self.selection.interfaces(&self.topology).into_iter())
+            .map(|(name, device)| Target {
+                name,
+                device,
+                mode: self.mode,
+            })
+            .collect();
+        let loopback = self.topology.loopback();
+        let is_named = self.selection.names_interfaces() || self.selection.is_loopback_only();
+        let position = targets.iter().position(|target| target.device == loopback);
+        // Unless it was asked for, `lo` comes last and takes whatever mode it can get.
+        if self.wants_kernel() && !(is_named && position.is_some()) {
+            targets.retain(|target| target.device != loopback);
+            targets.extend(loopback.map(|device| Target {
+                name: &device.name,
+                device: Some(device),
+                mode: Mode::Auto,
+            }));
+        }
+        targets
     }
 }
 
-pub fn detach_pinned(_pin_dir: &Path) -> Result<usize> {
-    todo!()
+/// Why no program should be loaded. Fails if one must be and the privileges are missing.
+pub fn userspace_only(
+    mode: Mode,
+    selection: &Selection,
+    topology: &Topology,
+) -> Result<Option<String>> {
+    if mode == Mode::Userspace {
+        return Ok(Some("as requested".into()));
+    }
+    let is_optional = mode == Mode::Auto && !selection.names_interfaces();
+    if is_optional && selection.is_loopback_only() {
+        return Ok(Some("only loopback addresses are served".into()));
+    }
+    let Some(missing) = privileges::missing_for_kernel() else {
+        return Ok(None);
+    };
+    let takes_program = |device| {
+        !Choice::first(mode, device, topology, false)
+            .is_ok_and(|choice| choice.mode == Mode::Userspace)
+    };
+    let mut devices = selection
+        .interfaces(topology)
+        .into_iter()
+        .filter_map(|(_, device)| device);
+    ensure!(
+        is_optional || !devices.any(takes_program),
+        "answering in the kernel needs privileges that this process lacks ({missing}): \
+         run it as root, grant them, or use --mode userspace"
+    );
+    Ok(Some(format!("not privileged (lacks {missing})")))
+}
+
+/// Removes the programs that a daemon left behind, and returns how many there were.
+pub fn detach_pinned(pin_dir: &Path) -> Result<usize> {
+    let mut attachments = pins::inherit_filters(pins::filter_owner(pin_dir), &Topology::read()?);
+    let mut stale = 0;
+    match PinDir::open(pin_dir) {
+        Ok(directory) => {
+            let (links, removed) = directory.inherit()?;
+            attachments.extend(links);
+            stale = removed;
+        }
+        Err(Unusable::NoBpffs) => {}
+        Err(Unusable::Io(error)) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(Unusable::Io(error)) => {
+            bail!(
+                "cannot open {}: {error}; run this as root",
+                pin_dir.display()
+            )
+        }
+        Err(Unusable::InUse) => bail!(
+            "a running daemon is using {}; reach it with its --socket",
+            pin_dir.display()
+        ),
+    }
+    let count = attachments.len() + stale;
+    attachment::remove_all(attachments)?;
+    Ok(count)
 }
