@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use fabricdns_tests::workspace_dir;
 
 use crate::{
     setup,
@@ -26,4 +27,27 @@ pub fn debug() -> Result<PathBuf> {
         .args(["build", "--locked", "--workspace", "--bin=fabricdns"])
         .checked()?;
     Ok(target_dir()?.join("debug/fabricdns"))
+}
+
+/// Installs the last commit as `cargo install --git` does for a user, and returns the program.
+pub fn install_from_git() -> Result<PathBuf> {
+    let target = target_dir()?;
+    let root = target.join("installed");
+    let installed = cargo()
+        .args(["install", "--locked", "--force", "fabricdns", "--git"])
+        .arg(format!("file://{}", workspace_dir().display()))
+        .arg("--root")
+        .arg(&root)
+        // The release build's dependencies are there already.
+        .arg("--target-dir")
+        .arg(&target)
+        .current_dir("/")
+        .checked();
+    // Cargo would take the commit's kernel programs for those of the working tree.
+    cargo()
+        .args(["clean", "--quiet", "--package=dns-ebpf", "--profile=bpf"])
+        .args(["--target=bpfel-unknown-none", "--target-dir"])
+        .arg(target.join("programs"))
+        .checked()?;
+    installed.map(|()| root.join("bin/fabricdns"))
 }

@@ -2,6 +2,8 @@
 
 mod build;
 mod demo;
+mod lint;
+mod package;
 mod run;
 mod setup;
 mod shell;
@@ -33,6 +35,14 @@ enum Task {
     Demo { program: PathBuf },
     /// Run the tests
     Test(test::Options),
+    /// Run clippy on every crate, feature and target
+    Lint,
+    /// Write a .deb, an .rpm and a tarball to target/dist
+    Package {
+        /// Pack this executable instead of building one
+        #[arg(long, value_name = "FILE")]
+        program: Option<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -43,5 +53,7 @@ fn main() -> Result<()> {
         Task::Run { args } => run::run(&args),
         Task::Demo { program } => demo::show(&program),
         Task::Test(options) => test::run(&options),
+        Task::Lint => lint::run(),
+        Task::Package { program } => package::write(program).map(drop),
     }
 }

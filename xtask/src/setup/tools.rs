@@ -79,6 +79,7 @@ pub const LAB: &[Tool] = &[
 pub const PEERS: &[Tool] = &[
     system("mpirun", "openmpi-bin", "openmpi"),
     system("nsupdate", "bind9-dnsutils", "bind-utils"),
+    system("openssl", "openssl", "openssl"),
     unpacked("etcd", &["etcd-server"]),
     unpacked("etcdctl", &["etcd-client"]),
     unpacked("knotd", &["knot"]),
