@@ -82,7 +82,7 @@ fn look_up_bare_label(
     if !wants_address || settings.domain_len == 0 || full_len > LONG_NAME {
         return Err(Outcome::NotInKernel);
     }
-    scratch.name.write(label_end, settings.domain)?;
+    scratch.name.copy_from(label_end, &settings.domain)?;
     scratch.name_len.set(full_len);
     let is_found = append_records(tables, scratch);
     // The trace shows the name as it was asked.
@@ -122,7 +122,9 @@ fn append_records(tables: &impl Tables, scratch: &mut Scratch) -> Result<bool, O
 
 #[inline(always)]
 fn append_from_block(tables: &impl Tables, scratch: &mut Scratch) -> Result<bool, Outcome> {
-    scratch.block_key = scratch.name.field::<Bytes<SHORT_NAME>, 0>();
+    scratch
+        .block_key
+        .copy_from(0, scratch.name.window::<SHORT_NAME>(0)?)?;
     let Some(member) = layout::take_number(&mut scratch.block_key) else {
         return Ok(false);
     };

@@ -15,8 +15,8 @@ pub fn opaque(value: usize) -> usize {
     #[cfg(target_arch = "bpf")]
     {
         let mut value = value;
-        // SAFETY: the template is a comment, so nothing is executed.
-        unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+        // SAFETY: it moves a register to itself. An empty template would break the line table.
+        unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
         value
     }
     #[cfg(not(target_arch = "bpf"))]
@@ -99,6 +99,23 @@ impl<const N: usize> Bytes<N> {
         self.0[AT..AT + size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     }
 
+    /// Copies all of `source`, in words: the BPF target's `memcpy` goes byte by byte.
+    #[inline(always)]
+    pub fn copy_from<const LEN: usize>(
+        &mut self,
+        at: usize,
+        source: &Bytes<LEN>,
+    ) -> Result<(), Outcome> {
+        let at = bounded(at, N - LEN)?;
+        // SAFETY: the bytes were just found to be inside the array, and need no alignment.
+        let target = unsafe { &mut *self.0.as_mut_ptr().add(at).cast::<[u8; LEN]>() };
+        let words = target.as_chunks_mut::<WORD>().0.iter_mut();
+        for (target, word) in words.zip(source.0.as_chunks::<WORD>().0) {
+            *target = opaque(usize::from_ne_bytes(*word)).to_ne_bytes();
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn window<const LEN: usize>(&self, at: usize) -> Result<&Bytes<LEN>, Outcome> {
         let at = bounded(at, N - LEN)?;
@@ -141,7 +158,7 @@ impl<'a> Packet<'a> {
 
     #[inline(always)]
     pub fn size(&self) -> usize {
-        self.end - self.start
+        opaque(self.end - self.start)
     }
 
     /// The first `N` bytes.

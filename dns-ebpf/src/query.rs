@@ -2,7 +2,7 @@
 
 use crate::{
     Outcome,
-    bytes::WORD,
+    bytes::{Bytes, WORD},
     layout::{ANSWERED_TYPES, LONG_NAME},
     scratch::{Scratch, at},
 };
@@ -86,7 +86,7 @@ fn measure_name(scratch: &mut Scratch) -> Result<(), Outcome> {
 #[inline(always)]
 fn fold_name(scratch: &mut Scratch) -> Result<(), Outcome> {
     let len = scratch.name_len.get();
-    scratch.name.0[..LONG_NAME].fill(0);
+    scratch.name.copy_from(0, &Bytes([0; LONG_NAME]))?;
     for at in (0..LONG_NAME).step_by(WORD) {
         if at >= len {
             break;

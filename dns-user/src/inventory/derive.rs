@@ -153,7 +153,8 @@ impl Inventory {
         let host = name.with_first_label(label).ok()?;
         let zone = self.served.zone_of(host.wire());
         let is_replica = matches!(zone, Some((_, Zone::Replica { .. } | Zone::Expired)));
-        (!is_interface && !is_replica && host.is_within(&self.rules.domain)).then_some(host)
+        (!is_interface && !is_replica && !host.is_wildcard() && host.is_within(&self.rules.domain))
+            .then_some(host)
     }
 
     fn fabric_addresses(&self, name: &Name, warnings: &mut Warnings) -> Vec<IpAddr> {

@@ -81,15 +81,11 @@ fn verified(name: &str, loaded: Result<(), ProgramError>) -> Result<()> {
         }) => {
             let log = verifier_log.to_string();
             log::debug!("the verifier's log for {name}:\n{log}");
-            let is_statistic = |line: &&str| {
-                ["processed ", "verification time", "stack depth"]
-                    .iter()
-                    .any(|s| line.starts_with(s))
+            // Statistics follow the line that says what was wrong.
+            let is_statistic = |line: &str| {
+                line.starts_with("verification time") || line.starts_with("processed ")
             };
-            match log
-                .lines()
-                .rfind(|line| !line.is_empty() && !is_statistic(line))
-            {
+            match log.lines().take_while(|line| !is_statistic(line)).last() {
                 Some(verdict) => anyhow!(io_error).context(verdict.to_owned()),
                 None => anyhow!(io_error),
             }
