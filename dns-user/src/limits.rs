@@ -16,3 +16,5 @@ pub const TCP_CONNECTIONS: usize = 4096;
 pub const FORWARDED_IN_FLIGHT: usize = 8192;
 /// Records of one name, which must fit in one reply.
 pub const RECORDS_PER_NAME: usize = 2000;
+/// Bytes in the forwarder's cache.
+pub const FORWARD_CACHE_BYTES: usize = 32 << 20;

@@ -54,7 +54,11 @@ fn answers_without_the_daemon(mode: &str, offload: &str) {
     }
     // The daemon really is silent: a question that only it can answer gets no reply.
     let client = lab.client().with_timeout(Duration::from_millis(300));
-    assert!(client.udp(&question("hpc.cluster", RecordType::SOA)).is_err());
+    assert!(
+        client
+            .udp(&question("hpc.cluster", RecordType::SOA))
+            .is_err()
+    );
 
     daemon.process.signal(Signal::SIGCONT);
     assert!(daemon.queries("kernel") >= 100);
@@ -71,19 +75,54 @@ fn dig_gets_every_answer(node: &Machine, server: IpAddr, edns: &str) {
     let long = format!("{}. 300 IN A 10.1.1.3", longest_name());
     let node2 = "node2.hpc.cluster. 300 IN A 10.1.1.2 node2.hpc.cluster. 300 IN A 10.1.2.2";
     let cases = [
-        ("node1.hpc.cluster A", "NOERROR", 1, "node1.hpc.cluster. 300 IN A 10.1.1.1"),
-        ("node1.hpc.cluster AAAA", "NOERROR", 1, "node1.hpc.cluster. 300 IN AAAA fd00:1::1:1"),
+        (
+            "node1.hpc.cluster A",
+            "NOERROR",
+            1,
+            "node1.hpc.cluster. 300 IN A 10.1.1.1",
+        ),
+        (
+            "node1.hpc.cluster AAAA",
+            "NOERROR",
+            1,
+            "node1.hpc.cluster. 300 IN AAAA fd00:1::1:1",
+        ),
         ("node2.hpc.cluster A", "NOERROR", 2, node2),
-        ("login.hpc.cluster A", "NOERROR", 1, "login.hpc.cluster. 300 IN A 10.1.1.1"),
+        (
+            "login.hpc.cluster A",
+            "NOERROR",
+            1,
+            "login.hpc.cluster. 300 IN A 10.1.1.1",
+        ),
         ("node1. A", "NOERROR", 1, "node1. 300 IN A 10.1.1.1"),
-        ("NoDe1.HPC.clusteR A", "NOERROR", 1, "NoDe1.HPC.clusteR. 300 IN A 10.1.1.1"),
+        (
+            "NoDe1.HPC.clusteR A",
+            "NOERROR",
+            1,
+            "NoDe1.HPC.clusteR. 300 IN A 10.1.1.1",
+        ),
         (&longest_name(), "NOERROR", 1, &long),
-        ("-x 10.1.1.1", "NOERROR", 1, "in-addr.arpa. 300 IN PTR node1.hpc.cluster."),
-        ("-x fd00:1::1:1", "NOERROR", 1, "ip6.arpa. 300 IN PTR node1.hpc.cluster."),
+        (
+            "-x 10.1.1.1",
+            "NOERROR",
+            1,
+            "in-addr.arpa. 300 IN PTR node1.hpc.cluster.",
+        ),
+        (
+            "-x fd00:1::1:1",
+            "NOERROR",
+            1,
+            "ip6.arpa. 300 IN PTR node1.hpc.cluster.",
+        ),
         ("node2.hpc.cluster AAAA", "NOERROR", 0, SOA),
         ("node9.hpc.cluster A", "NXDOMAIN", 0, SOA),
         ("node1.hpc.cluster.hpc.cluster A", "NXDOMAIN", 0, SOA),
-        ("-x 10.1.1.99", "NXDOMAIN", 0, "1.1.10.in-addr.arpa. 5 IN SOA ns1.hpc.cluster."),
+        (
+            "-x 10.1.1.99",
+            "NXDOMAIN",
+            0,
+            "1.1.10.in-addr.arpa. 5 IN SOA ns1.hpc.cluster.",
+        ),
     ];
     for (query, status, answers, records) in cases {
         let line = format!("dig -r @{server} +tries=1 +timeout=10 {edns} {query}");
@@ -94,10 +133,21 @@ fn dig_gets_every_answer(node: &Machine, server: IpAddr, edns: &str) {
             &format!("flags: qr aa rd; QUERY: 1, ANSWER: {answers},"),
             records,
         ] {
-            assert!(words.contains(expected), "no {expected:?} from {line}:\n{output}");
+            assert!(
+                words.contains(expected),
+                "no {expected:?} from {line}:\n{output}"
+            );
         }
-        assert_eq!(words.contains("EDNS: version: 0"), edns.contains("+edns"), "{output}");
-        assert_eq!(words.contains("flags: do;"), edns.contains("+dnssec"), "{output}");
+        assert_eq!(
+            words.contains("EDNS: version: 0"),
+            edns.contains("+edns"),
+            "{output}"
+        );
+        assert_eq!(
+            words.contains("flags: do;"),
+            edns.contains("+dnssec"),
+            "{output}"
+        );
     }
 }
 
@@ -108,7 +158,10 @@ fn glibc_gets_every_answer(node: &Machine, server: IpAddr, options: &str) {
     node.write_etc("resolv.conf", &resolver);
     node.enter(|| {
         assert_eq!(getaddrinfo("node1").unwrap(), ["10.1.1.1", "fd00:1::1:1"]);
-        assert_eq!(getaddrinfo("NODE2.hpc.cluster").unwrap(), ["10.1.1.2", "10.1.2.2"]);
+        assert_eq!(
+            getaddrinfo("NODE2.hpc.cluster").unwrap(),
+            ["10.1.1.2", "10.1.2.2"]
+        );
         assert_eq!(getaddrinfo("node2.").unwrap(), ["10.1.1.2", "10.1.2.2"]);
         assert_eq!(getaddrinfo("login").unwrap(), ["10.1.1.1"]);
         assert_eq!(getaddrinfo(&longest_name()).unwrap(), ["10.1.1.3"]);
@@ -145,7 +198,10 @@ fn getnameinfo(address: &str) -> Result<String, i32> {
         )
     };
     match status {
-        0 => Ok(CStr::from_bytes_until_nul(&name).unwrap().to_string_lossy().into()),
+        0 => Ok(CStr::from_bytes_until_nul(&name)
+            .unwrap()
+            .to_string_lossy()
+            .into()),
         error => Err(error),
     }
 }

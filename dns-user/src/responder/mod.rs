@@ -73,6 +73,7 @@ pub enum Action {
 pub struct Forwarding {
     /// The name to ask for.
     pub name: Name,
+    pub record_type: RecordType,
     /// Our own CNAMEs, which lead from the question to `name`.
     pub chain: Vec<WireRecord>,
     /// What the reply counts as if no upstream serves the name.
@@ -155,16 +156,18 @@ pub fn answer(
         recursion,
     };
     let may_forward = recursion && query.header.has(flag::RECURSION_DESIRED);
-    let found = query
-        .record_type()
-        .and_then(|wanted| snapshot.lookup(&query.name, wanted));
-    let Some(found) = &found else {
+    let Some(record_type) = query.record_type() else {
+        reply.error(ResponseCode::FormErr, out);
+        return Action::Reply(Reason::Malformed);
+    };
+    let Some(found) = &snapshot.lookup(&query.name, record_type) else {
         reply.error(ResponseCode::Refused, out);
         if !may_forward {
             return Action::Reply(Reason::Refused);
         }
         return Action::Forward(Forwarding {
             name: Name::from_valid_wire(&query.name),
+            record_type,
             chain: Vec::new(),
             otherwise: Reason::Refused,
         });
@@ -173,6 +176,7 @@ pub fn answer(
     match &found.kind {
         AnswerKind::Elsewhere(target) if may_forward => Action::Forward(Forwarding {
             name: target.clone(),
+            record_type,
             chain: found.answers.iter().map(WireRecord::from).collect(),
             otherwise: reason,
         }),

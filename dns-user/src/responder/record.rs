@@ -1,9 +1,9 @@
 //! The wire form of one record. The kernel's replies are assembled from these same bytes.
 
+pub use dns_ebpf::answer::EDNS_PAYLOAD;
+
 use crate::dns::Data;
 
-/// The UDP payload size that replies advertise, which avoids fragments on any usual link.
-pub const EDNS_PAYLOAD: u16 = 1232;
 /// Where the question's name starts in a message.
 pub const QUESTION_OFFSET: usize = 12;
 

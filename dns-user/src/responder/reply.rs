@@ -101,7 +101,8 @@ impl Reply<'_> {
         Fit::Truncated
     }
 
-    fn limit(&self) -> usize {
+    /// The most bytes that the client takes.
+    pub fn limit(&self) -> usize {
         usize::from(match (self.transport, self.query.edns) {
             (Transport::Tcp, _) => u16::MAX,
             (Transport::Udp, Some(edns)) => edns.payload.clamp(CLASSIC_PAYLOAD, EDNS_PAYLOAD),

@@ -1,1 +1,142 @@
+//! The sockets on which userspace answers, and the threads that serve them.
 
+mod bind;
+mod connections;
+mod datagrams;
+mod descriptors;
+mod dispatch;
+mod quota;
+mod served;
+mod tcp;
+mod udp;
+mod worker;
+
+use std::{collections::HashMap, io, net::SocketAddr, sync::Arc};
+
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+
+pub use self::served::{QueryEvent, Served, Stats};
+use self::{
+    connections::Connections,
+    dispatch::Dispatcher,
+    worker::{Task, Worker},
+};
+pub(crate) use self::{
+    descriptors::BUDGET,
+    quota::{Quota, Slot},
+};
+use crate::{forward::Forwarder, transfer};
+
+/// Dropping it closes every socket.
+pub struct Server {
+    listeners: HashMap<SocketAddr, Vec<Task>>,
+    workers: Option<Workers>,
+    dispatcher: Arc<Dispatcher>,
+    connections: Connections,
+}
+
+struct Workers {
+    udp: Vec<Worker>,
+    tcp: Worker,
+}
+
+impl Server {
+    /// Must be called inside the runtime that is to do the forwarding and the transfers.
+    pub fn new(
+        served: Arc<Served>,
+        forwarder: Arc<Forwarder>,
+        transfers: Arc<transfer::Service>,
+    ) -> Self {
+        Self {
+            listeners: HashMap::new(),
+            workers: None,
+            dispatcher: Arc::new(Dispatcher::new(served, forwarder, transfers)),
+            connections: Connections::new(BUDGET.tcp_connections),
+        }
+    }
+
+    /// Listens on these addresses, over UDP and TCP, and on no others. If one cannot be bound,
+    /// the rest still are, and the earlier addresses stay.
+    pub fn listen(&mut self, addresses: &[SocketAddr]) -> Result<()> {
+        let is_covered = |address| addresses.iter().any(|other| covers(other, address));
+        let wanted: Vec<_> = addresses
+            .iter()
+            .filter(|a| !is_covered(a))
+            .copied()
+            .collect();
+        // A wildcard and an address within it cannot be bound at once.
+        let overlaps = |old: &_| {
+            wanted
+                .iter()
+                .any(|new| covers(new, old) || covers(old, new))
+        };
+        let in_the_way = self.listeners.extract_if(|old, _| overlaps(old));
+        let closed: Vec<_> = in_the_way.map(|(address, _)| address).collect();
+        let result = self.open_all(&wanted);
+        if result.is_ok() {
+            self.listeners.retain(|address, _| wanted.contains(address));
+        } else {
+            self.listeners
+                .retain(|new, _| !closed.iter().any(|old| covers(old, new)));
+            if let Err(error) = self.open_all(&closed) {
+                log::error!("{error:#}");
+            }
+        }
+        result
+    }
+
+    /// Tries every address, and returns the first error.
+    fn open_all(&mut self, addresses: &[SocketAddr]) -> Result<()> {
+        let mut result = Ok(());
+        for &address in addresses {
+            if !self.listeners.contains_key(&address) {
+                result = result.and(self.open(address));
+            }
+        }
+        result
+    }
+
+    fn open(&mut self, address: SocketAddr) -> Result<()> {
+        let workers = match &mut self.workers {
+            Some(workers) => workers,
+            none => none.insert(Workers::start().context("cannot start the threads that answer")?),
+        };
+        let sockets = bind::udp(address, workers.udp.len())?;
+        let listener = bind::tcp(address)?;
+        let dispatcher = || Arc::clone(&self.dispatcher);
+        let udp = workers.udp.iter().zip(sockets).map(|(worker, socket)| {
+            worker.spawn(|| Ok(udp::Responder::new(socket, dispatcher())?.run()))
+        });
+        let tcp = workers.tcp.spawn(|| {
+            let listener = TcpListener::from_std(listener)?;
+            Ok(tcp::accept(
+                listener,
+                self.connections.clone(),
+                dispatcher(),
+            ))
+        });
+        let tasks: io::Result<_> = udp.chain([tcp]).collect();
+        let tasks = tasks.with_context(|| format!("cannot serve {address}"))?;
+        self.listeners.insert(address, tasks);
+        Ok(())
+    }
+}
+
+impl Workers {
+    fn start() -> io::Result<Self> {
+        let udp = (0..BUDGET.udp_threads).map(|index| Worker::start(format!("udp-{index}")));
+        Ok(Self {
+            udp: udp.collect::<io::Result<_>>()?,
+            tcp: Worker::start("tcp".into())?,
+        })
+    }
+}
+
+/// Whether `wildcard` is one, and receives what is sent to the particular `address`.
+fn covers(wildcard: &SocketAddr, address: &SocketAddr) -> bool {
+    wildcard.ip().is_unspecified()
+        && !address.ip().is_unspecified()
+        && wildcard.is_ipv4() == address.is_ipv4()
+        && wildcard.port() == address.port()
+}

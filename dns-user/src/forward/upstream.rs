@@ -1,0 +1,184 @@
+//! One upstream server: how to ask it, and how it has been doing.
+
+use std::{
+    io::{self, ErrorKind},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
+    net::{TcpStream, UdpSocket},
+    time::{self, Instant},
+};
+
+use super::message::{Key, Request, Resolved, Verdict};
+
+/// A lost datagram is repeated in time for a client's second attempt of one second.
+const RETRANSMIT: Duration = Duration::from_millis(1300);
+/// For this long an upstream that has let us down is asked after the others.
+const DEMOTION: Duration = Duration::from_secs(30);
+/// Well above the size that we advertise. A datagram that fills it is fetched again over TCP.
+const MAX_DATAGRAM: usize = 4096;
+
+pub struct Upstream {
+    pub address: SocketAddr,
+    queries: AtomicU64,
+    failures: AtomicU64,
+    health: Mutex<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    demoted: Option<Instant>,
+    is_silent: bool,
+    last_warning: Option<Instant>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UpstreamStats {
+    pub address: SocketAddr,
+    /// Questions put to it, not counting repeats.
+    pub queries: u64,
+    /// Questions that it failed, or that another upstream had to answer first.
+    pub failures: u64,
+    /// Whether it replied to the last question that came to an end.
+    pub responsive: bool,
+}
+
+impl Upstream {
+    pub fn new(address: SocketAddr) -> Self {
+        Self {
+            address,
+            queries: AtomicU64::new(0),
+            failures: AtomicU64::new(0),
+            health: Mutex::default(),
+        }
+    }
+
+    pub fn stats(&self) -> UpstreamStats {
+        UpstreamStats {
+            address: self.address,
+            queries: self.queries.load(Relaxed),
+            failures: self.failures.load(Relaxed),
+            responsive: !self.health().is_silent,
+        }
+    }
+
+    pub fn is_demoted(&self) -> bool {
+        self.health()
+            .demoted
+            .is_some_and(|since| since.elapsed() < DEMOTION)
+    }
+
+    /// Uses one socket at a time, and waits for as long as the caller does.
+    pub async fn ask(&self, key: &Key) -> Option<Resolved> {
+        self.queries.fetch_add(1, Relaxed);
+        let verdict = self.exchange(key).await;
+        let verdict = verdict.map_err(|error| self.note_silence(&error)).ok()?;
+        let mut health = self.health();
+        (health.is_silent, health.demoted) = (false, None);
+        if let Verdict::Resolved(resolved) = verdict {
+            return Some(resolved);
+        }
+        self.failures.fetch_add(1, Relaxed);
+        None
+    }
+
+    pub fn note_silence(&self, cause: &dyn std::fmt::Display) {
+        self.failures.fetch_add(1, Relaxed);
+        let mut health = self.health();
+        (health.is_silent, health.demoted) = (true, Some(Instant::now()));
+        if health
+            .last_warning
+            .is_none_or(|warned| warned.elapsed() >= DEMOTION)
+        {
+            health.last_warning = health.demoted;
+            drop(health);
+            log::warn!("upstream {} did not answer: {cause}", self.address);
+        }
+    }
+
+    async fn exchange(&self, key: &Key) -> io::Result<Verdict> {
+        let mut request = Request {
+            key,
+            id: rand::random(),
+            edns: true,
+        };
+        let mut verdict = self.over_udp(&request).await?;
+        if verdict == Verdict::NoEdns {
+            request = Request {
+                key,
+                id: rand::random(),
+                edns: false,
+            };
+            verdict = self.over_udp(&request).await?;
+        }
+        if verdict == Verdict::Truncated {
+            verdict = self.over_tcp(&request).await?;
+        }
+        Ok(verdict)
+    }
+
+    /// Linux gives each new socket a random port, and a connected one hears no other sender.
+    async fn over_udp(&self, request: &Request<'_>) -> io::Result<Verdict> {
+        let any: IpAddr = match self.address {
+            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+        };
+        let socket = UdpSocket::bind((any, 0)).await?;
+        socket.connect(self.address).await?;
+        let query = request.to_bytes();
+        loop {
+            socket.send(&query).await?;
+            if let Ok(verdict) = time::timeout(RETRANSMIT, self.receive(&socket, request)).await {
+                return verdict;
+            }
+        }
+    }
+
+    async fn receive(&self, socket: &UdpSocket, request: &Request<'_>) -> io::Result<Verdict> {
+        loop {
+            let ready = socket.ready(Interest::READABLE | Interest::ERROR).await?;
+            if ready.is_error() {
+                return Err(socket
+                    .take_error()?
+                    .unwrap_or_else(|| ErrorKind::ConnectionRefused.into()));
+            }
+            // The buffer is made only now, since thousands of questions may be waiting.
+            let mut buffer = [0; MAX_DATAGRAM];
+            let (len, sender) = match socket.try_recv_from(&mut buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                received => received?,
+            };
+            // A stranger's datagram can slip in between bind and connect.
+            if (sender.ip(), sender.port()) != (self.address.ip(), self.address.port()) {
+                continue;
+            }
+            match request.judge(&buffer[..len]) {
+                Verdict::Unrelated => {}
+                _ if len == MAX_DATAGRAM => return Ok(Verdict::Truncated),
+                verdict => return Ok(verdict),
+            }
+        }
+    }
+
+    async fn over_tcp(&self, request: &Request<'_>) -> io::Result<Verdict> {
+        let mut stream = TcpStream::connect(self.address).await?;
+        let query = request.to_bytes();
+        let len = (query.len() as u16).to_be_bytes();
+        stream.write_all(&[&len, query.as_slice()].concat()).await?;
+        let mut reply = vec![0; stream.read_u16().await?.into()];
+        stream.read_exact(&mut reply).await?;
+        Ok(request.judge(&reply))
+    }
+
+    fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
