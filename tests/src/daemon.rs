@@ -89,6 +89,29 @@ impl DaemonBuilder {
         self
     }
 
+    /// Runs it as `nobody`, who owns its directories, with only these capabilities: `["net_admin"]`.
+    pub fn unprivileged(self, capabilities: &[&str]) -> Self {
+        const NOBODY: &str = "65534";
+        // The checkout may be closed to other users.
+        let copy = self.files.path("fabricdns");
+        Command::new("cp")
+            .args([&self.executable(), &copy])
+            .finish()
+            .success();
+        (self.machine.command("install").args(["-d", "-o", NOBODY]))
+            .args([self.files.dir(), &self.pin_dir])
+            .finish()
+            .success();
+        let set: String = capabilities
+            .iter()
+            .map(|name| format!(",+{name}"))
+            .collect();
+        self.program(copy).through(&format!(
+            "setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --pdeathsig=keep \
+             --bounding-set=-all{set} --inh-caps=-all{set} --ambient-caps=-all{set}"
+        ))
+    }
+
     /// Starts it and waits until `status` succeeds.
     #[track_caller]
     pub fn start(self) -> Daemon {
@@ -165,9 +188,12 @@ impl DaemonBuilder {
         count.expect("status has that count")
     }
 
+    fn executable(&self) -> PathBuf {
+        self.program.clone().unwrap_or_else(fabricdns)
+    }
+
     fn invocation(&self, wrapper: &[OsString]) -> Command {
-        let program = self.program.clone().unwrap_or_else(fabricdns);
-        let words = [wrapper, &[program.into()]].concat();
+        let words = [wrapper, &[self.executable().into()]].concat();
         let mut command = self.machine.command(&words[0]);
         command
             .args(&words[1..])

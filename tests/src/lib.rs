@@ -6,6 +6,7 @@
 
 mod client;
 mod daemon;
+pub mod dist;
 mod lab;
 mod machine;
 mod process;

@@ -35,11 +35,14 @@ pub fn install(groups: &[&[Tool]]) -> Result<()> {
             Tool::Kernel { series } => missing.push(format!("Debian's kernel {series}")),
             Tool::System { program, .. }
             | Tool::Unpacked { program, .. }
+            | Tool::Expected { program }
             | Tool::Conda { program, .. }
                 if has(program) => {}
             Tool::System { apt, .. } if has_apt => system.extend([apt]),
             Tool::System { dnf, .. } if has_dnf => system.extend([dnf]),
-            Tool::System { program, .. } | Tool::Unpacked { program, .. } => {
+            Tool::System { program, .. }
+            | Tool::Unpacked { program, .. }
+            | Tool::Expected { program } => {
                 missing.push(program.to_owned());
             }
             Tool::Conda { package, .. } if has("micromamba") => conda.extend([package]),

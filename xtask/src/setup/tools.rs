@@ -24,6 +24,8 @@ pub enum Tool {
         program: &'static str,
         apt: &'static [&'static str],
     },
+    /// A part of the system, which only its administrator should install.
+    Expected { program: &'static str },
     /// The newest Debian kernel of a series, unpacked likewise.
     Kernel { series: &'static str },
     /// A program from conda-forge, installed among the tools.
@@ -90,6 +92,9 @@ pub const PEERS: &[Tool] = &[
     unpacked("slurmctld", &["slurmctld", "slurm-wlm-basic-plugins"]),
     unpacked("slurmd", &["slurmd"]),
     unpacked("srun", &["slurm-client"]),
+    Tool::Expected {
+        program: "systemd-analyze",
+    },
     conda("helm", "kubernetes-helm"),
     conda("kube-apiserver", "kubernetes-server"),
 ];

@@ -1,0 +1,99 @@
+//! The .deb and its unit, under a real dpkg and a real systemd.
+#![cfg(feature = "peers")]
+
+mod container;
+
+use container::Container;
+use fabricdns_tests::{Lab, dist, eventually};
+use serde_json::Value;
+
+const INSTALL: &str = "dpkg --install --no-triggers /run/fabricdns_*.deb";
+
+/// Installs the package and starts the service as an administrator does.
+fn running_service(lab: &Lab) -> Container {
+    let head = Container::boot(&lab.head, &dist::package(".deb"));
+    head.run(INSTALL);
+    assert_eq!(property(&head, "ActiveState"), "inactive");
+    head.run("echo 10.1.1.1 node1 >/etc/hosts");
+    head.run(
+        r#"sed -i 's/^#interfaces = .*/interfaces = ["eth0"]/' /etc/fabricdns/fabricdns.toml"#,
+    );
+    head.run("systemctl enable --now fabricdns");
+    head
+}
+
+fn property(head: &Container, name: &str) -> String {
+    head.run(&format!(
+        "systemctl show --value --property={name} fabricdns"
+    ))
+}
+
+fn status(head: &Container) -> Value {
+    head.shell("fabricdns status --json").json()
+}
+
+#[test]
+fn the_service_answers_from_the_kernel_as_its_own_user_with_four_capabilities() {
+    let lab = Lab::new();
+    let head = running_service(&lab);
+    assert_eq!(
+        head.run("systemd-analyze verify --man=no fabricdns.service 2>&1"),
+        ""
+    );
+
+    // `Type=notify` has waited for the daemon, so there is no need to retry.
+    assert_eq!(lab.client().addresses("node1"), ["10.1.1.1"]);
+    assert_eq!(status(&head)["queries"]["kernel"], 1);
+
+    let process = format!("/proc/{}", property(&head, "MainPID"));
+    assert_eq!(
+        head.run(&format!("stat --format=%U {process}")),
+        "fabricdns"
+    );
+    let (net_bind_service, net_admin, perfmon, bpf) = (10, 12, 38, 39);
+    let set: u64 = 1 << net_bind_service | 1 << net_admin | 1 << perfmon | 1 << bpf;
+    let capabilities = head.run(&format!("grep -E '^Cap(Eff|Bnd)' {process}/status"));
+    assert_eq!(
+        capabilities,
+        format!("CapEff:\t{set:016x}\nCapBnd:\t{set:016x}")
+    );
+
+    let fed = property(&head, "WatchdogTimestampMonotonic");
+    eventually("the watchdog is fed", || {
+        property(&head, "WatchdogTimestampMonotonic") != fed
+    });
+}
+
+#[test]
+fn a_reload_applies_settings_or_fails_and_keeps_serving() {
+    let lab = Lab::new();
+    let head = running_service(&lab);
+    head.run("sed -i 's/^#domain = .*/domain = \"new.cluster\"/' /etc/fabricdns/fabricdns.toml");
+    head.run("systemctl reload fabricdns");
+    assert_eq!(lab.client().addresses("node1.new.cluster"), ["10.1.1.1"]);
+
+    head.run("echo nonsense >>/etc/fabricdns/fabricdns.toml");
+    head.shell("systemctl reload fabricdns").failure(1);
+    assert_eq!(property(&head, "ActiveState"), "active");
+    assert_eq!(lab.client().addresses("node1.new.cluster"), ["10.1.1.1"]);
+}
+
+#[test]
+fn an_upgrade_keeps_settings_and_edits_and_a_removal_detaches() {
+    let lab = Lab::new();
+    let head = running_service(&lab);
+    head.run("fabricdns host add node2 10.1.1.2");
+    let old = property(&head, "MainPID");
+    head.run(INSTALL);
+    assert_ne!(property(&head, "MainPID"), old);
+    assert_eq!(lab.client().addresses("node2"), ["10.1.1.2"]);
+    assert_eq!(status(&head)["queries"]["userspace"], 0);
+
+    // The pins are within the service's reach, so the kernel answers without it.
+    head.run("systemctl stop fabricdns");
+    assert_eq!(lab.client().addresses("node2"), ["10.1.1.2"]);
+
+    head.run("dpkg --remove --no-triggers fabricdns");
+    assert_eq!(head.run("ls /sys/fs/bpf/fabricdns"), "");
+    assert_ne!(head.run("ls /var/lib/fabricdns"), "");
+}
