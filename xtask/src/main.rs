@@ -8,6 +8,7 @@ mod run;
 mod setup;
 mod shell;
 mod test;
+mod vm;
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -43,6 +44,8 @@ enum Task {
         #[arg(long, value_name = "FILE")]
         program: Option<PathBuf>,
     },
+    /// Run the packet-path tests on Debian's 6.1 and 6.12 kernels under QEMU
+    Vm(vm::Options),
 }
 
 fn main() -> Result<()> {
@@ -55,5 +58,6 @@ fn main() -> Result<()> {
         Task::Test(options) => test::run(&options),
         Task::Lint => lint::run(),
         Task::Package { program } => package::write(program).map(drop),
+        Task::Vm(options) => vm::run(&options),
     }
 }

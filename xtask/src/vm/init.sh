@@ -1,0 +1,29 @@
+#!/bin/busybox sh
+# The guest's first process. Its last line of output is the verdict.
+
+/bin/busybox --install -s /bin
+export PATH=/tools:/bin FABRICDNS_BIN=/tools/fabricdns
+# Emulated processors are slow, so the property tests try fewer cases.
+export FABRICDNS_SEEDS=1
+
+mkdir -p /dev /etc /proc /run /sys /tmp
+chmod 755 /
+chmod 1777 /tmp
+touch /etc/hosts /etc/nsswitch.conf /etc/resolv.conf
+mount -t devtmpfs devtmpfs /dev
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+
+verdict=passed
+for module in /modules/*; do
+    insmod "$module" || verdict=failed
+done
+for suite in /suites/*; do
+    # shellcheck disable=SC2046 # one word for each argument
+    "$suite" --color=never --test-threads=2 $(cat /arguments) || verdict=failed
+done
+if dmesg | grep -A 30 -E 'BUG:|WARNING:|Oops'; then
+    verdict=failed
+fi
+echo "guest: $verdict"
+poweroff -f

@@ -1,0 +1,90 @@
+//! The guest's only file system: busybox, the program, the tests and what they need.
+
+use std::{
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use fabricdns_tests::tool;
+
+use super::{Payload, kernel::Kernel};
+use crate::shell::Checked;
+
+const TOOLS: [&str; 4] = ["ethtool", "ip", "setpriv", "tc"];
+const MODULES: [&str; 13] = [
+    "8021q",
+    "act_mirred",
+    "bonding",
+    "bridge",
+    "cls_bpf",
+    "cls_u32",
+    "e1000",
+    "macvlan",
+    "sch_ingress",
+    "tun",
+    "veth",
+    "virtio_pci",
+    "virtio_net",
+];
+
+/// Gathers the files in `root`, which it removes again, and returns the path of their archive.
+pub fn build(root: &Path, kernel: &Kernel, payload: &Payload<'_>) -> Result<PathBuf> {
+    if root.exists() {
+        fs::remove_dir_all(root)?;
+    }
+    for dir in ["bin", "modules", "suites", "tools"] {
+        fs::create_dir_all(root.join(dir))?;
+    }
+    copy(&tool("busybox"), &root.join("bin/busybox"))?;
+    add_program(root, &payload.program, "tools/fabricdns")?;
+    for name in TOOLS {
+        add_program(root, &tool(name), &format!("tools/{name}"))?;
+    }
+    for (number, suite) in payload.suites.iter().enumerate() {
+        add_program(root, suite, &format!("suites/{number:02}"))?;
+    }
+    for (number, module) in kernel.modules(&MODULES)?.iter().enumerate() {
+        let name = format!("modules/{number:02}-{}.ko", module.name);
+        fs::write(root.join(name), &module.object)?;
+    }
+    fs::write(root.join("arguments"), payload.args.join("\n"))?;
+    fs::write(root.join("init"), include_str!("init.sh"))?;
+    fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
+
+    let archive = root.with_added_extension("cpio");
+    let status = Command::new("sh")
+        .args(["-c", r#""$0" find . | "$0" cpio -o -H newc -R 0:0"#])
+        .arg(tool("busybox"))
+        .current_dir(root)
+        .stdout(File::create(&archive)?)
+        .status()?;
+    ensure!(status.success(), "cannot write {}", archive.display());
+    fs::remove_dir_all(root)?;
+    Ok(archive)
+}
+
+/// Copies a program, and its libraries to the paths that they have here.
+fn add_program(root: &Path, program: &Path, name: &str) -> Result<()> {
+    copy(program, &root.join(name))?;
+    let libraries = Command::new("ldd").arg(program).text()?;
+    for library in libraries
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix('/'))
+    {
+        let target = root.join(library);
+        if !target.exists() {
+            copy(&Path::new("/").join(library), &target)?;
+        }
+    }
+    Ok(())
+}
+
+fn copy(source: &Path, target: &Path) -> Result<()> {
+    (target.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| fs::copy(source, target))
+        .map(drop)
+        .with_context(|| format!("cannot copy {}", source.display()))
+}
