@@ -172,7 +172,9 @@ pub fn would_answer(
     }
     let found = suffixes(subject.wire())
         .take(1 + MAX_ANCESTORS)
-        .find_map(|suffix| Some((suffix == subject.wire(), head(snapshot, suffix)?)));
+        .filter_map(|suffix| Some((suffix == subject.wire(), head(snapshot, suffix)?)))
+        .find(|(is_subject, (_, may_be_skipped))| *is_subject || !may_be_skipped)
+        .map(|(is_subject, (head, _))| (is_subject, head));
     let is_answered = |head: &Head, section| {
         let section = head
             .sections
@@ -201,7 +203,8 @@ pub fn would_answer(
         .ok_or(TOO_LARGE)
 }
 
-fn head(snapshot: &Snapshot, wire: &[u8]) -> Option<Head> {
+/// A name's head, and whether it may lie in a block, where the search for an ancestor misses it.
+fn head(snapshot: &Snapshot, wire: &[u8]) -> Option<(Head, bool)> {
     let node = snapshot.table().get(wire)?;
-    name(snapshot, wire, node, &mut Vec::new()).map(|compiled| compiled.head)
+    name(snapshot, wire, node, &mut Vec::new()).map(|c| (c.head, c.sole_record.is_some()))
 }

@@ -1,0 +1,4 @@
+//! Seeded inventories, edits and packets.
+
+pub mod packets;
+pub mod site;

@@ -1,0 +1,431 @@
+//! The loaded programs against the userspace responder, on generated sites and packets.
+//!
+//! `FABRICDNS_SEEDS` sets how many sites are tried.
+
+mod generated;
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use aya::programs::{TestRun, TestRunOptions};
+use fabricdns::{
+    dns::{Name, RecordType},
+    inventory::Inventory,
+    kernel::{self, Endpoint, Kernel, Outcome, Reach},
+    responder::{Policy, Transport, respond},
+    snapshot::Snapshot,
+};
+use generated::{
+    packets::{Datagram, SERVER_MAC, ipv4_checksum, mutate, query},
+    site::{Site, pick},
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+const XDP_PASS: u32 = 2;
+const XDP_TX: u32 = 3;
+const TC_NEXT: u32 = u32::MAX;
+const TC_REDIRECT: u32 = 7;
+const ROUTES: [(&str, &str); 2] = [
+    ("10.1.0.9:40000", "10.1.0.1:53"),
+    ("[fd00:1::9]:40000", "[fd00:1::1]:5353"),
+];
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("FABRICDNS_SEEDS").map_or(12, |seeds| seeds.parse().unwrap())
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Hook {
+    Xdp,
+    Tc,
+}
+
+struct Rig {
+    kernel: Kernel,
+    reach: Reach,
+    snapshot: Arc<Snapshot>,
+}
+
+impl Rig {
+    fn new(inventory: Inventory, recursion: bool) -> Self {
+        let endpoint = |(_, server): (&str, &str)| Endpoint {
+            address: server.parse().unwrap(),
+            // A test run takes place on the loopback device.
+            ifindex: 1,
+            mac: SERVER_MAC,
+            broadcast: Some([10, 1, 255, 255].into()),
+        };
+        let allow = ["10.1.0.0/16", "127.0.0.0/8", "fd00::/8"].map(|net| net.parse().unwrap());
+        let mut rig = Self {
+            kernel: kernel::load(&[53, 5353]).expect("loading BPF programs needs root"),
+            reach: Reach {
+                endpoints: ROUTES.map(endpoint).into(),
+                allow: allow.into(),
+                recursion,
+            },
+            snapshot: Arc::new(Snapshot::first(inventory, 1)),
+        };
+        rig.kernel.lease.renew(Duration::from_secs(3600)).unwrap();
+        rig.kernel
+            .tables
+            .publish(&rig.snapshot, &rig.reach)
+            .unwrap();
+        rig
+    }
+
+    fn publish(&mut self, inventory: Inventory) {
+        self.snapshot = Arc::new(self.snapshot.next(inventory, self.snapshot.serial() + 1));
+        self.kernel
+            .tables
+            .publish(&self.snapshot, &self.reach)
+            .unwrap();
+    }
+
+    /// Whether the frame was answered. It must pass unchanged or get exactly userspace's reply.
+    fn answers(&mut self, hook: Hook, frame: &[u8]) -> bool {
+        let mut out = vec![0; 2048];
+        let options = TestRunOptions {
+            data_in: Some(frame),
+            data_out: Some(&mut out),
+            ..Default::default()
+        };
+        let programs = &mut self.kernel.programs;
+        let (result, pass, reply) = match hook {
+            Hook::Xdp => (
+                programs.xdp(false).unwrap().test_run(options),
+                XDP_PASS,
+                XDP_TX,
+            ),
+            Hook::Tc => (
+                programs.tc(false).unwrap().test_run(options),
+                TC_NEXT,
+                TC_REDIRECT,
+            ),
+        };
+        let result = result.unwrap();
+        out.truncate(result.data_size_out as usize);
+        if result.return_value == pass {
+            assert_eq!(out, frame, "{hook:?} changed a packet that it passed");
+            return false;
+        }
+        assert_eq!(result.return_value, reply);
+        assert_eq!(frame[..6], SERVER_MAC);
+        assert_eq!((&out[..6], &out[6..12]), (&frame[6..12], &frame[..6]));
+        let asked = Datagram::read(frame);
+        assert!(
+            self.reach
+                .endpoints
+                .iter()
+                .any(|endpoint| endpoint.address == asked.to)
+        );
+        let policy = Policy {
+            allow: self.reach.allow.clone(),
+            recursion: self.reach.recursion,
+        };
+        let mut payload = Vec::new();
+        respond(
+            &self.snapshot,
+            &policy,
+            asked.from,
+            Transport::Udp,
+            &asked.payload,
+            &mut payload,
+        );
+        let expected = Datagram {
+            from: asked.to,
+            to: asked.from,
+            payload,
+        };
+        assert_eq!(
+            Datagram::read_reply(&out),
+            expected,
+            "{hook:?} on {asked:?}"
+        );
+        true
+    }
+
+    /// The one counter that a frame raises.
+    fn outcome(&mut self, frame: &[u8]) -> Outcome {
+        let before = self.kernel.counters.read().unwrap();
+        self.answers(Hook::Xdp, frame);
+        let after = self.kernel.counters.read().unwrap();
+        let raised: Vec<_> = before
+            .iter()
+            .zip(after)
+            .filter(|(a, b)| a.1 != b.1)
+            .collect();
+        assert!(
+            matches!(raised[..], [(a, b)] if b.1 == a.1 + 1),
+            "{raised:?}"
+        );
+        raised[0].0.0
+    }
+}
+
+fn datagram((from, to): (&str, &str), payload: Vec<u8>) -> Datagram {
+    Datagram {
+        from: from.parse().unwrap(),
+        to: to.parse().unwrap(),
+        payload,
+    }
+}
+
+fn question(rng: &mut StdRng, site: &Site) -> (Name, u16) {
+    (site.name(rng), pick(rng, &[1, 1, 1, 28, 28, 12, 12, 16]))
+}
+
+#[test]
+fn the_kernel_gives_userspaces_reply_through_edits_and_reloads() {
+    for seed in seeds() {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut site = Site::new(rng);
+        let mut rig = Rig::new(site.merge([]), rng.random());
+        for step in 0..12 {
+            for _ in 0..300 {
+                let (name, code) = question(rng, &site);
+                let frame = datagram(pick(rng, &ROUTES), query(rng, &name, code)).frame();
+                let is_answered = rig.answers(pick(rng, &[Hook::Xdp, Hook::Tc]), &frame);
+                let expected = kernel::would_answer(&rig.snapshot, &name, code.into());
+                // Below a host that stands beside a wildcard, either side may answer.
+                let is_open = expected.is_err_and(|reason| reason.contains("wildcard"));
+                assert!(
+                    is_answered == expected.is_ok() || is_open,
+                    "seed {seed}: {name} {code} {expected:?}"
+                );
+            }
+            let inventory = rig.snapshot.inventory();
+            rig.publish(if step % 4 == 3 {
+                site.read_sources(rng);
+                site.merge(inventory.edits().iter())
+            } else {
+                inventory
+                    .with_changes(&site.changes(rng, inventory))
+                    .unwrap()
+                    .0
+            });
+        }
+        for (outcome, count) in rig.kernel.counters.read().unwrap() {
+            assert!(
+                count > 50 || !outcome.is_answer(),
+                "seed {seed}: {count} {outcome:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_mutated_packet_passes_unchanged_or_gets_userspaces_reply() {
+    for seed in seeds() {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let site = Site::new(rng);
+        let mut rig = Rig::new(site.merge([]), rng.random());
+        let mut answered = 0;
+        for _ in 0..4000 {
+            let (name, code) = question(rng, &site);
+            let mut datagram = datagram(pick(rng, &ROUTES), query(rng, &name, code));
+            let is_in_payload = rng.random();
+            if is_in_payload {
+                mutate(rng, &mut datagram.payload, 1);
+            }
+            let mut frame = datagram.frame();
+            if !is_in_payload {
+                // A test run refuses a frame without its IP header.
+                mutate(rng, &mut frame, 54);
+                if datagram.to.is_ipv4() && frame[14] == 0x45 && rng.random() {
+                    // Without checksums in the way, the change reaches the checks behind them.
+                    ipv4_checksum(&mut frame);
+                    frame[40..42].fill(0);
+                }
+            }
+            answered += usize::from(rig.answers(pick(rng, &[Hook::Xdp, Hook::Tc]), &frame));
+        }
+        assert!(
+            (100..3000).contains(&answered),
+            "seed {seed}: {answered} answered"
+        );
+    }
+}
+
+#[test]
+fn each_packet_counts_once_under_its_reason() {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let mut rig = Rig::new(Site::new(rng).merge([]), false);
+    let name = rig.snapshot.domain().child("v001-x").unwrap();
+    let header = [0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 1];
+    let opt = [0, 0, 41, 4, 0, 0, 0, 0, 0, 0, 0];
+    let good = [&header, name.wire(), &[0, 28, 0, 1], &opt].concat();
+    let end = good.len() - opt.len();
+    for (at, byte, expected) in [
+        (0, 0, Outcome::Answer),
+        (end - 3, 1, Outcome::NoData),
+        (13, b'w', Outcome::NxDomain),
+        (end - 6, b'_', Outcome::NotInKernel),
+        (end - 3, 6, Outcome::OtherType),
+        (end - 1, 3, Outcome::OtherClass),
+        (2, 0x28, Outcome::OtherOpcode),
+        (end + 6, 1, Outcome::OtherEdns),
+        (2, 0x81, Outcome::Malformed),
+        (5, 2, Outcome::Malformed),
+        (12, 0xc0, Outcome::Malformed),
+    ] {
+        let mut payload = good.clone();
+        payload[at] = byte;
+        assert_eq!(
+            rig.outcome(&datagram(ROUTES[0], payload).frame()),
+            expected,
+            "byte {at}"
+        );
+    }
+    for (route, expected) in [
+        (("10.1.0.9:1", "10.1.0.2:53"), Outcome::OtherDestination),
+        (("10.1.0.9:1", "10.1.0.1:5353"), Outcome::OtherDestination),
+        (
+            ("[fd00::9]:1", "[::ffff:10.1.0.1]:53"),
+            Outcome::OtherDestination,
+        ),
+        (("10.2.0.9:1", "10.1.0.1:53"), Outcome::NotAllowed),
+        (("[2001:db8::9]:1", ROUTES[1].1), Outcome::NotAllowed),
+        (("10.1.0.9:0", "10.1.0.1:53"), Outcome::BadSource),
+        (("10.1.255.255:1", "10.1.0.1:53"), Outcome::BadSource),
+        (("255.255.255.255:1", "10.1.0.1:53"), Outcome::BadSource),
+        (("224.0.0.1:1", "10.1.0.1:53"), Outcome::BadSource),
+        (("127.0.0.1:1", "10.1.0.1:53"), Outcome::BadSource),
+        (("10.1.0.1:1", "10.1.0.1:53"), Outcome::BadSource),
+        (("[ff02::1]:1", ROUTES[1].1), Outcome::BadSource),
+    ] {
+        assert_eq!(
+            rig.outcome(&datagram(route, good.clone()).frame()),
+            expected,
+            "{route:?}"
+        );
+    }
+
+    let [v4, v6] = ROUTES.map(|route| datagram(route, good.clone()).frame());
+    let changed = |frame: &[u8], at: usize, byte: u8, insert_at: usize, inserted: &[u8]| {
+        let mut frame = [&frame[..insert_at], inserted, &frame[insert_at..]].concat();
+        frame[at] = byte;
+        if frame[12] == 8 {
+            ipv4_checksum(&mut frame);
+        }
+        frame
+    };
+    let extension = [17, 0, 0, 1, 0, 0, 0, 0];
+    for (frame, expected) in [
+        (changed(&v4, 20, 0x20, 0, &[]), Outcome::Fragment),
+        (changed(&v4, 14, 0x46, 34, &[1; 4]), Outcome::IpOptions),
+        (changed(&v4, 42, 0x55, 0, &[]), Outcome::BadChecksum),
+        (changed(&v4, 5, 0x55, 0, &[]), Outcome::OtherDestination),
+        (changed(&v6, 20, 44, 54, &extension), Outcome::Fragment),
+        (changed(&v6, 20, 60, 54, &extension), Outcome::IpOptions),
+    ] {
+        assert_eq!(rig.outcome(&frame), expected);
+    }
+    rig.kernel.lease.renew(Duration::ZERO).unwrap();
+    assert_eq!(rig.outcome(&v4), Outcome::Inactive);
+}
+
+#[test]
+fn names_of_up_to_128_bytes_are_answered_in_tables_that_grow() {
+    use fabricdns::inventory::{Edit, EditedRecord, Role};
+    let rng = &mut StdRng::seed_from_u64(0);
+    let mut rig = Rig::new(Site::new(rng).merge([]), false);
+    let parent: Name = format!("{}.test", "p".repeat(62)).parse().unwrap();
+    let labels = (0..3000).map(|n| format!("{n}{}", "a".repeat(50 + n % 9)));
+    let names: Vec<_> = labels.map(|label| parent.child(label).unwrap()).collect();
+    let server: SocketAddr = ROUTES[0].1.parse().unwrap();
+    let record = EditedRecord {
+        data: server.ip().into(),
+        ttl: None,
+        role: Role::Plain,
+    };
+    let edit = Edit {
+        sets: [(1, vec![record])].into(),
+        sequence: 0,
+    };
+    for batch in names.chunks(700) {
+        let changes = batch
+            .iter()
+            .map(|name| (name.clone(), Some(edit.clone())))
+            .collect();
+        rig.publish(rig.snapshot.inventory().with_changes(&changes).unwrap().0);
+    }
+    for name in &names {
+        let frame = datagram(ROUTES[0], query(rng, name, 1)).frame();
+        assert_eq!(
+            rig.answers(Hook::Xdp, &frame),
+            name.wire().len() <= 128,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn edits_applied_one_by_one_serve_what_a_restart_would() {
+    let served = |inventory: &Inventory| {
+        let snapshot = Snapshot::first(inventory.clone(), 1);
+        let records = |name: &Name| {
+            let zone = snapshot.table().zone_of(name.wire()).map(|(apex, _)| apex);
+            format!("{zone:?} {:?}", snapshot.records(name))
+        };
+        let names = snapshot
+            .table()
+            .iter()
+            .map(|(name, _)| (name.to_string(), records(name)));
+        (names.collect::<BTreeMap<_, _>>(), snapshot.table().hosts())
+    };
+    for seed in seeds() {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let site = Site::new(rng);
+        let mut inventory = site.merge([]);
+        for _ in 0..20 {
+            inventory = inventory
+                .with_changes(&site.changes(rng, &inventory))
+                .unwrap()
+                .0;
+            let (edited, merged) = (
+                served(&inventory),
+                served(&site.merge(inventory.edits().iter())),
+            );
+            for name in edited.0.keys().chain(merged.0.keys()) {
+                assert_eq!(
+                    edited.0.get(name),
+                    merged.0.get(name),
+                    "seed {seed}: {name}"
+                );
+            }
+            assert_eq!(edited.1, merged.1, "seed {seed}");
+        }
+        let resets = inventory
+            .edits()
+            .iter()
+            .map(|(name, _)| (name.clone(), None))
+            .collect();
+        let reset = inventory.with_changes(&resets).unwrap().0;
+        assert!(served(&reset) == served(&site.merge([])), "seed {seed}");
+    }
+}
+
+#[tokio::test]
+async fn the_trace_reports_what_it_saw_and_what_it_dropped() {
+    const SENT: u64 = 2000;
+    let rng = &mut StdRng::seed_from_u64(0);
+    let mut rig = Rig::new(Site::new(rng).merge([]), false);
+    let name = rig.snapshot.domain().child("v001-x").unwrap();
+    let asked = datagram(ROUTES[0], query(rng, &name, 28));
+    rig.answers(Hook::Xdp, &asked.frame());
+    rig.kernel.tracer.set_enabled(true).unwrap();
+    for _ in 0..SENT {
+        rig.answers(Hook::Xdp, &asked.frame());
+    }
+    let first = rig.kernel.tracer.next().await.unwrap();
+    let event = &first.events[0];
+    assert_eq!(
+        (event.client, event.name.as_ref()),
+        (asked.from.ip(), Some(&name))
+    );
+    assert_eq!(
+        (event.record_type, event.outcome),
+        (RecordType::AAAA, Outcome::Answer)
+    );
+    let second = rig.kernel.tracer.next().await.unwrap();
+    assert_eq!(first.events.len() as u64 + second.dropped, SENT);
+}
