@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it lacks.
 
+mod bench;
 mod build;
 mod demo;
 mod lint;
@@ -36,6 +37,8 @@ enum Task {
     Demo { program: PathBuf },
     /// Run the tests
     Test(test::Options),
+    /// Measure fabricdns and its peers
+    Bench(bench::Options),
     /// Run clippy on every crate, feature and target
     Lint,
     /// Write a .deb, an .rpm and a tarball to target/dist
@@ -56,6 +59,7 @@ fn main() -> Result<()> {
         Task::Run { args } => run::run(&args),
         Task::Demo { program } => demo::show(&program),
         Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Lint => lint::run(),
         Task::Package { program } => package::write(program).map(drop),
         Task::Vm(options) => vm::run(&options),
