@@ -1,1 +1,113 @@
+//! Where inventories come from. Each kind has a `follow` that reports to a [`Feed`] for ever.
 
+mod feed;
+mod file;
+mod hold_back;
+mod tracked;
+mod writers;
+
+use std::{sync::Arc, time::SystemTime};
+
+use anyhow::{Result, anyhow};
+use arc_swap::ArcSwap;
+
+use self::feed::Follower;
+pub use self::{
+    feed::{Feed, Surroundings},
+    tracked::Tracked,
+};
+use crate::{
+    config::{Config, Source},
+    inventory::{Layer, LayerKind},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Health {
+    pub name: String,
+    /// Why the source is not served as it now is.
+    pub error: Option<String>,
+    /// When a replica's primary last confirmed the copy.
+    pub confirmed: Option<SystemTime>,
+}
+
+impl Health {
+    /// The error, with the source's name unless it has that already.
+    pub fn problem(&self) -> Option<String> {
+        let error = self.error.as_ref()?;
+        Some(match error.contains(&self.name) {
+            true => error.clone(),
+            false => format!("{}: {error}", self.name),
+        })
+    }
+}
+
+async fn follow(source: Source, feed: Feed) {
+    match source {
+        Source::File(settings) => file::follow(settings, feed).await,
+        _ => feed.failed(anyhow!("this build cannot read it")).await,
+    }
+}
+
+/// What `status` and the log call a source.
+pub fn name(source: &Source) -> String {
+    match source {
+        Source::File(file) => file.path.display().to_string(),
+        Source::Smd(smd) => without_credentials(&smd.url),
+        Source::Transfer(transfer) => {
+            let primaries: Vec<_> = transfer.primaries.iter().map(|p| p.to_string()).collect();
+            let zone = transfer.zone.as_ref().map(|zone| format!("{zone}@"));
+            format!(
+                "transfer:{}{}",
+                zone.unwrap_or_default(),
+                primaries.join(",")
+            )
+        }
+        Source::Etcd(etcd) => format!("etcd:{}", etcd.prefix),
+        Source::Kubernetes(pods) => {
+            let parts = [
+                Some("kubernetes"),
+                pods.namespace.as_deref(),
+                pods.selector.as_deref(),
+            ];
+            parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+        }
+    }
+}
+
+fn without_credentials(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    let rest = rest.rsplit('@').next().unwrap_or_default();
+    let rest = rest.split(['?', '#']).next().unwrap_or_default();
+    format!("{scheme}://{rest}")
+}
+
+/// Reads each source once, all at the same time and without a state directory.
+pub async fn read_all(config: &Config) -> Vec<(String, Result<Layer>)> {
+    let surroundings = Surroundings::new(Arc::new(ArcSwap::from_pointee(config.clone())));
+    let start = |source| Follower::start(source, &surroundings, None);
+    let followers: Vec<_> = config.sources.iter().map(start).collect();
+    let mut layers = Vec::new();
+    for (source, follower) in config.sources.iter().zip(followers) {
+        let layer = loop {
+            let mail = follower.collect();
+            if let Some(reading) = mail.reading {
+                let kind = match source {
+                    Source::Transfer(_) => LayerKind::Replica,
+                    _ => LayerKind::Local,
+                };
+                let name = name(source);
+                break Ok(Layer {
+                    name,
+                    reading,
+                    kind,
+                });
+            }
+            match mail.error {
+                Some(error) => break Err(anyhow!(error)),
+                None => surroundings.mail_arrived().await,
+            }
+        };
+        layers.push((name(source), layer));
+    }
+    layers
+}

@@ -9,6 +9,14 @@ use crate::responder::Transport;
 pub struct Service;
 
 impl Service {
+    pub fn new(_: &crate::config::Config, _: crate::daemon::Handle) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self))
+    }
+    pub fn reconfigure(&self, _: &crate::config::Config) -> anyhow::Result<()> {
+        Ok(())
+    }
+    pub async fn run(self: Arc<Self>) {}
+
     pub fn owns(&self, _name: &[u8]) -> bool {
         false
     }

@@ -1,0 +1,222 @@
+//! Follows an inventory file and the files that it includes.
+//!
+//! Changes are found by looking at what each path leads to, ten times a second. Unlike inotify
+//! that sees a swapped symlink anywhere in the path, a new mount, and a write from an NFS client.
+
+use std::{
+    fs, iter,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+
+use super::{Feed, writers::Writers};
+use crate::{
+    config::FileSource,
+    dns::Name,
+    formats,
+    inventory::{Place, Reading},
+};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+/// Bridges the gaps in a script that opens the file once for each line.
+const QUIET: Duration = Duration::from_millis(200);
+/// The coarsest tick of file times. A write after it is sure to change them.
+const TICK: Duration = Duration::from_millis(10);
+/// How long a writer may take before it is reported.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A failure may lie in an included file that is not watched, so it is tried again.
+const RETRY: Duration = Duration::from_millis(500);
+
+pub(super) async fn follow(settings: FileSource, feed: Feed) {
+    let mut watch = Watch::new(settings, feed.domain().clone());
+    let mut occasion = match feed.previous() {
+        Some(_) => Occasion::Restart,
+        None => Occasion::FirstStart,
+    };
+    loop {
+        let look = tokio::task::spawn_blocking(move || (watch.look(occasion), watch));
+        let Ok(looked) = look.await else { return };
+        watch = looked.1;
+        match looked.0 {
+            Some(Ok(reading)) => feed.read(reading).await,
+            Some(Err(error)) => feed.failed(error).await,
+            None => {}
+        }
+        occasion = match tokio::time::timeout(INTERVAL, feed.poked()).await {
+            Ok(()) if feed.is_forced() => Occasion::ForcedReload,
+            Ok(()) => Occasion::Reload,
+            Err(_) => Occasion::Routine,
+        };
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    FirstStart,
+    /// A start with a stored copy.
+    Restart,
+    Reload,
+    ForcedReload,
+    Routine,
+}
+
+/// Differs whenever the content may. A missing file has none.
+#[derive(Clone, PartialEq, Eq)]
+struct Stamp {
+    inode: (u64, u64),
+    size: u64,
+    times: [i64; 4],
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+        Some(Self {
+            inode: (file.dev(), file.ino()),
+            size: file.size(),
+            times: [
+                file.mtime(),
+                file.mtime_nsec(),
+                file.ctime(),
+                file.ctime_nsec(),
+            ],
+        })
+    }
+}
+
+enum Attempt {
+    Done(Result<Reading>),
+    /// This file is open for writing.
+    Busy(PathBuf),
+    /// The files changed under the reader, or there are other includes than were watched.
+    Again,
+}
+
+struct Watch {
+    settings: FileSource,
+    domain: Name,
+    /// The file, and then its includes.
+    paths: Vec<PathBuf>,
+    writers: Writers,
+    seen: Vec<Option<Stamp>>,
+    seen_since: Instant,
+    /// The stamps under which the last report was read.
+    reported: Vec<Option<Stamp>>,
+    retry_at: Option<Instant>,
+}
+
+impl Watch {
+    fn new(settings: FileSource, domain: Name) -> Self {
+        Self {
+            paths: vec![settings.path.clone()],
+            settings,
+            domain,
+            writers: Writers::new(),
+            seen: Vec::new(),
+            seen_since: Instant::now(),
+            reported: Vec::new(),
+            retry_at: None,
+        }
+    }
+
+    /// Always has something to report, except on a routine look.
+    fn look(&mut self, occasion: Occasion) -> Option<Result<Reading>> {
+        self.observe();
+        if occasion != Occasion::Routine {
+            return Some(self.insist(occasion));
+        }
+        let is_due = self.retry_at.is_some_and(|time| time <= Instant::now());
+        if (self.seen == self.reported && !is_due) || self.seen_since.elapsed() < QUIET {
+            return None;
+        }
+        match self.attempt(true) {
+            Attempt::Done(result) => Some(result),
+            Attempt::Busy(path) if self.seen_since.elapsed() > PATIENCE => Some(Err(busy(&path))),
+            Attempt::Busy(_) | Attempt::Again => None,
+        }
+    }
+
+    fn insist(&mut self, occasion: Occasion) -> Result<Reading> {
+        const LEAST_TRIES: usize = 3;
+        if occasion == Occasion::ForcedReload {
+            self.writers.forget();
+        }
+        let start = Instant::now();
+        let mut tries = 0;
+        loop {
+            thread::sleep(TICK.saturating_sub(self.seen_since.elapsed()));
+            tries += 1;
+            let is_late = start.elapsed() > PATIENCE && tries >= LEAST_TRIES;
+            // With no copy to fall back on, a file that its writer leaves alone is the best there is.
+            let takes_any = is_late && occasion == Occasion::FirstStart;
+            match self.attempt(!takes_any) {
+                Attempt::Done(Ok(mut reading)) if takes_any && self.busy_path().is_some() => {
+                    reading.warn(Place::default(), "read while open for writing");
+                    return Ok(reading);
+                }
+                Attempt::Done(result) => return result,
+                Attempt::Busy(path) if is_late || occasion == Occasion::Restart => {
+                    return Err(busy(&path));
+                }
+                Attempt::Again if is_late => {
+                    // Have the next routine look clear this error, whatever the files do.
+                    self.reported.clear();
+                    let path = self.settings.path.display();
+                    return Err(anyhow!("{path} keeps changing while it is read"));
+                }
+                Attempt::Busy(_) | Attempt::Again => thread::sleep(TICK),
+            }
+            self.observe();
+        }
+    }
+
+    /// Returns whether anything has changed since the last call.
+    fn observe(&mut self) -> bool {
+        let stamps: Vec<_> = self.paths.iter().map(|path| Stamp::of(path)).collect();
+        let has_changed = stamps != self.seen;
+        if has_changed {
+            (self.seen, self.seen_since) = (stamps, Instant::now());
+            self.writers.watch(&self.paths);
+        }
+        self.writers.catch_up();
+        has_changed
+    }
+
+    fn busy_path(&self) -> Option<&PathBuf> {
+        self.paths.iter().find(|path| self.writers.has_open(path))
+    }
+
+    fn attempt(&mut self, minds_writers: bool) -> Attempt {
+        // A writer that has not yet written leaves the content as it was last read.
+        if minds_writers
+            && self.seen != self.reported
+            && let Some(path) = self.busy_path()
+        {
+            return Attempt::Busy(path.clone());
+        }
+        let start = Instant::now();
+        let FileSource { path, format } = &self.settings;
+        let result = formats::read_file(path, format.as_deref(), &self.domain);
+        if let Ok(reading) = &result {
+            let includes = reading.files.iter().map(PathBuf::from);
+            let includes = includes.filter(|include| include != path);
+            self.paths = iter::once(path.clone()).chain(includes).collect();
+        }
+        if self.observe() {
+            return Attempt::Again;
+        }
+        self.reported.clone_from(&self.seen);
+        let pause = RETRY.max(10 * start.elapsed());
+        self.retry_at = result.is_err().then(|| Instant::now() + pause);
+        Attempt::Done(result)
+    }
+}
+
+fn busy(path: &Path) -> anyhow::Error {
+    let path = path.display();
+    anyhow!("{path} is open for writing, and is read once its writer closes it")
+}

@@ -1,0 +1,76 @@
+//! Tells a reading that is probably an accident from one that is meant.
+
+use foldhash::HashSet;
+
+use crate::{
+    dns::Name,
+    inventory::{Reading, Role},
+};
+
+/// Losing this many hosts is never suspect, however few there were.
+const FEW: usize = 10;
+
+/// Why `new` should not replace `old` without `reload --force`.
+pub(super) fn objection(old: &Reading, new: &Reading) -> Option<String> {
+    let is_empty = |r: &Reading| r.statements.is_empty() && r.references.is_empty();
+    let problem = if is_empty(new) && !is_empty(old) {
+        "it is now empty".to_owned()
+    } else {
+        let mut hosts: HashSet<_> = hosts(old).collect();
+        let before = hosts.len();
+        self::hosts(new).for_each(|name| _ = hosts.remove(name));
+        let lost = hosts.len();
+        if lost <= FEW || 2 * lost <= before {
+            return None;
+        }
+        format!("it would remove {lost} of its {before} hosts")
+    };
+    Some(format!(
+        "held back: {problem}; if that is meant, run `fabricdns reload --force`"
+    ))
+}
+
+fn hosts(reading: &Reading) -> impl Iterator<Item = &Name> {
+    let statements = reading.statements.iter();
+    let stated = statements.filter(|s| s.role != Role::Alias && s.data.address().is_some());
+    (stated.map(|s| &s.name)).chain(reading.references.iter().map(|r| &r.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{net::Ipv4Addr, ops::Range};
+
+    use super::*;
+
+    fn is_held(old: Range<u32>, new: Range<u32>) -> bool {
+        let [old, new] = [old, new].map(|numbers| {
+            let mut reading = Reading::default();
+            let place = reading.add_file("hosts");
+            for number in numbers {
+                let name = format!("node{number}").parse().unwrap();
+                reading.add_address(name, Ipv4Addr::from(number).into(), Role::Host, place);
+            }
+            reading
+        });
+        objection(&old, &new).is_some()
+    }
+
+    #[test]
+    fn only_a_loss_of_more_than_half_and_more_than_ten_is_held_back() {
+        assert!(!is_held(0..100, 0..50));
+        assert!(is_held(0..100, 0..49));
+        assert!(!is_held(0..11, 0..1));
+        assert!(is_held(0..12, 0..1));
+    }
+
+    #[test]
+    fn new_hosts_do_not_make_up_for_lost_ones() {
+        assert!(is_held(0..100, 100..300));
+    }
+
+    #[test]
+    fn an_emptied_source_is_held_back_however_small() {
+        assert!(is_held(0..1, 0..0));
+        assert!(!is_held(0..0, 0..0));
+    }
+}
