@@ -15,12 +15,12 @@ use crate::{
 const MAX_ENTRIES: usize = 2 * limits::NAMES;
 
 /// Where a host is, in the formats that allow another host's name in place of an address.
-pub(super) enum Location {
+pub enum Location {
     Address(IpAddr),
     Name(Name),
 }
 
-pub(super) struct Collector<'a> {
+pub struct Collector<'a> {
     pub domain: &'a Name,
     pub reading: Reading,
     /// Where the parser is. Records and messages are attributed to it.

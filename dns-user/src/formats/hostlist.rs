@@ -29,19 +29,20 @@ pub fn expand(text: &str) -> Result<Vec<String>, HostlistError> {
 }
 
 /// A hostlist that is checked and counted, but not yet expanded.
-pub struct Hostlist<'a> {
-    text: &'a str,
+pub struct Hostlist {
+    text: String,
     count: usize,
 }
 
-impl<'a> Hostlist<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, HostlistError> {
+impl Hostlist {
+    pub fn parse(text: &str) -> Result<Self, HostlistError> {
         let count = items(text).try_fold(0, |count, item| {
             within_limit(count as u64 + Pattern::parse(item)?.count as u64)
         })?;
         if count == 0 {
             return Err(HostlistError::Empty);
         }
+        let text = text.to_owned();
         Ok(Self { text, count })
     }
 
@@ -49,8 +50,8 @@ impl<'a> Hostlist<'a> {
         self.count
     }
 
-    pub fn names(&self) -> impl Iterator<Item = String> + Clone + use<'a> {
-        let patterns = items(self.text).filter_map(|item| Pattern::parse(item).ok());
+    pub fn names(&self) -> impl Iterator<Item = String> + Clone {
+        let patterns = items(&self.text).filter_map(|item| Pattern::parse(item).ok());
         patterns.flat_map(|pattern| (0..pattern.count).map(move |index| pattern.name(index)))
     }
 }

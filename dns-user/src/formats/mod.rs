@@ -21,7 +21,7 @@ mod zone;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use self::collector::Collector;
 pub use self::{
@@ -63,10 +63,18 @@ pub fn parse(bytes: &[u8], path: &Path, format: Option<&str>, domain: &Name) -> 
     let forced = format.map(by_name).transpose()?;
     let text = decode(bytes).with_context(|| path.display().to_string())?;
     let mut out = Collector::new(path, bytes.len(), domain);
-    if !text::is_only_comments(&text) {
-        let format = forced.map_or_else(|| detect(&text, path), Ok)?;
-        (format.parse)(&text, &mut out)?;
+    if text::is_only_comments(&text) {
+        return Ok(out.reading);
     }
+    let format = forced.map_or_else(|| detect(&text, path), Ok)?;
+    (format.parse)(&text, &mut out)?;
+    let is_empty = out.reading.statements.is_empty() && out.reading.references.is_empty();
+    ensure!(
+        !is_empty || (format.detect)(&text),
+        "{}: nothing in it is in the {} format",
+        path.display(),
+        format.name
+    );
     Ok(out.reading)
 }
 

@@ -1,5 +1,7 @@
 //! YAML within the limits, with errors that never quote the text: it may hold passwords.
 
+use std::thread;
+
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, budget::BudgetBreach};
 
@@ -10,6 +12,9 @@ const MAX_VALUES: usize = 64_000_000;
 /// The values that all aliases together may stand for.
 const MAX_ALIASED_VALUES: usize = 4_000_000;
 
+/// The parser recurses, and the deepest nesting allowed can overflow a thread's usual stack.
+const STACK_BYTES: usize = 16 << 20;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct YamlError {
@@ -18,13 +23,32 @@ pub struct YamlError {
     cause: String,
 }
 
-/// Whether some line starts with one of these keys.
+/// Whether the top-level mapping has one of these keys. The rest may be malformed.
 pub fn has_key(text: &str, keys: &[&str]) -> bool {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
-    pairs.any(|(key, _)| keys.contains(&key.trim().trim_matches(['"', '\''])))
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    let mut found = lines
+        .filter_map(|line| Some(line.split_once(':')?.0))
+        .peekable();
+    let top = found.peek().map_or(0, |key| indent(key));
+    found.any(|key| indent(key) <= top && keys.contains(&key.trim().trim_matches(['"', '\''])))
 }
 
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
+pub fn parse<T: DeserializeOwned + Send>(text: &str) -> Result<T, YamlError> {
+    let failed = |cause: String| YamlError { line: 0, cause };
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(STACK_BYTES);
+        let parser = parser.spawn_scoped(scope, || parse_within_limits(text));
+        let parser = parser.map_err(|error| failed(format!("cannot start a thread: {error}")))?;
+        parser
+            .join()
+            .map_err(|_| failed("the YAML parser failed".into()))?
+    })
+}
+
+fn parse_within_limits<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         budget: serde_saphyr::budget! {
@@ -48,14 +72,19 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
 }
 
 fn cause(error: &Error) -> String {
+    let too_deep = || {
+        format!(
+            "the YAML is nested deeper than the limit of {} levels",
+            limits::NESTING_DEPTH
+        )
+    };
     match error {
         Error::Budget {
             breach: BudgetBreach::Depth { .. },
             ..
-        } => format!(
-            "the YAML is nested deeper than the limit of {} levels",
-            limits::NESTING_DEPTH
-        ),
+        } => too_deep(),
+        // The scanner looks ahead through brackets, and may stop before the budget is asked.
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. }

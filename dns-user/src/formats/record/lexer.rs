@@ -63,7 +63,8 @@ impl<'a> Entries<'a> {
                         break;
                     }
                 }
-                ';' => {
+                // Zone files have no `#` comments, but people write them and no entry starts so.
+                ';' | '#' if next == ';' || entry.tokens.is_empty() => {
                     self.take(self.rest.find('\n').unwrap_or(self.rest.len()));
                 }
                 '(' | ')' => {

@@ -1,16 +1,17 @@
 //! slurm.conf: its nodes, and its controllers with the SRV records for config-less Slurm.
 
+mod nodes;
 mod syntax;
-
-use std::collections::HashSet;
 
 use anyhow::Result;
 
-use self::syntax::{Pairs, included, is_any, logical_lines};
+pub(super) use self::nodes::add_node;
+use self::{
+    nodes::NodeLine,
+    syntax::{Pairs, included, is_any, logical_lines},
+};
 use super::{
     Collector, Format,
-    collector::Location,
-    hostlist::{Hostlist, HostlistError},
     text::{opening_lines, quoted},
 };
 use crate::{
@@ -47,6 +48,7 @@ fn detect(text: &str) -> bool {
 fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
     let mut cluster = Cluster::default();
     cluster.read(text, out)?;
+    nodes::add_all(&cluster.node_lines, out)?;
     cluster.add_controllers(out)
 }
 
@@ -54,7 +56,8 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
 struct Cluster {
     name: Option<String>,
     port: Option<u16>,
-    nodes: HashSet<String>,
+    /// Expanded only once all of them are counted.
+    node_lines: Vec<NodeLine>,
     /// In order of priority.
     controllers: Vec<Controller>,
     /// What older files have in place of `controllers`.
@@ -86,7 +89,9 @@ impl Cluster {
             }
             match Pairs(&line).next() {
                 Some((key, names)) if is_any(key, &["NodeName"]) => {
-                    self.add_nodes(names, &line, out)?
+                    if !is_any(names, &["DEFAULT"]) {
+                        self.node_lines.extend(NodeLine::parse(&line, out)?);
+                    }
                 }
                 Some(_) => Pairs(&line).for_each(|(key, value)| self.set(key, value, out)),
                 None if line.trim().is_empty() => {}
@@ -135,59 +140,6 @@ impl Cluster {
         }
     }
 
-    fn add_nodes(&mut self, names: &str, line: &str, out: &mut Collector<'_>) -> Result<()> {
-        if is_any(names, &["DEFAULT"]) {
-            return Ok(());
-        }
-        let mut lists = [None, None, None];
-        for (slot, key) in lists
-            .iter_mut()
-            .zip(["NodeName", "NodeHostname", "NodeAddr"])
-        {
-            let Some((_, value)) = Pairs(line).find(|(found, _)| is_any(found, &[key])) else {
-                continue;
-            };
-            match Hostlist::parse(value) {
-                Ok(list) => *slot = Some(list),
-                Err(cause @ HostlistError::TooMany) => return Err(out.error(cause)),
-                Err(cause) => {
-                    out.warn(format_args!(
-                        "{key} {}: {cause}; line skipped",
-                        quoted(value)
-                    ));
-                    return Ok(());
-                }
-            }
-        }
-        let [Some(names), hostnames, addresses] = lists else {
-            return Ok(());
-        };
-        for (key, list) in [("NodeHostname", &hostnames), ("NodeAddr", &addresses)] {
-            let (nodes, given) = (names.count(), list.as_ref().map_or(1, Hostlist::count));
-            if given != 1 && given != nodes {
-                out.warn(format_args!(
-                    "NodeName lists {nodes} but {key} lists {given}; line skipped"
-                ));
-                return Ok(());
-            }
-        }
-        out.expect_expansion(names.count(), 0)?;
-        let [mut hostnames, mut addresses] =
-            [&hostnames, &addresses].map(|list| list.iter().flat_map(Hostlist::names).cycle());
-        for name in names.names() {
-            let (hostname, address) = (hostnames.next(), addresses.next());
-            if self.nodes.insert(name.to_ascii_lowercase()) {
-                add_node(&name, hostname.as_deref(), address.as_deref(), out)?;
-            } else {
-                out.warn(format_args!(
-                    "node {} is a duplicate; the first one is kept",
-                    quoted(&name)
-                ));
-            }
-        }
-        Ok(())
-    }
-
     fn add_controllers(mut self, out: &mut Collector<'_>) -> Result<()> {
         if self.controllers.is_empty() {
             let older = [self.primary, self.backup].into_iter();
@@ -207,41 +159,6 @@ impl Cluster {
         }
         Ok(())
     }
-}
-
-/// Adds a node. Its address defaults to its host name, and that to its name.
-pub(super) fn add_node(
-    name: &str,
-    hostname: Option<&str>,
-    address: Option<&str>,
-    out: &mut Collector<'_>,
-) -> Result<()> {
-    match check_node(name, hostname, address, out) {
-        Ok((name, hostname, location)) => out.host(name, hostname, location),
-        Err(problem) => {
-            out.warn(format_args!("{problem}; node skipped"));
-            Ok(())
-        }
-    }
-}
-
-fn check_node(
-    name: &str,
-    hostname: Option<&str>,
-    address: Option<&str>,
-    out: &Collector<'_>,
-) -> Result<(Name, Option<Name>, Location), String> {
-    let host_name = |text| {
-        let name = out.host_name(text);
-        name.map_err(|cause| format!("{} is not a host name: {cause}", quoted(text)))
-    };
-    let node = host_name(name)?;
-    let address = address.or(hostname).unwrap_or(name);
-    let location = out.location(address);
-    let location = location.map_err(|cause| format!("{} {cause}", quoted(address)))?;
-    // NodeHostname may be an address too.
-    let hostname = hostname.filter(|text| !matches!(out.location(text), Ok(Location::Address(_))));
-    Ok((node, hostname.map(host_name).transpose()?, location))
 }
 
 fn add_service(priority: u16, port: u16, target: &Name, out: &mut Collector<'_>) -> Result<()> {

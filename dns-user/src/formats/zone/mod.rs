@@ -84,16 +84,12 @@ impl From<Error> for Fault {
 
 impl Zone {
     fn read(&mut self, text: &str, out: &mut Collector<'_>) -> Result<()> {
-        // Zone files have no `#` comments, but people write them and no owner starts so.
-        let is_comment = |e: &Entry| e.tokens.first().is_some_and(|t| t.text.starts_with('#'));
         for entry in Entries::new(text) {
             out.move_to(entry.line);
             if entry.fault == Some(SyntaxError::OpenParenthesis) {
                 return Err(out.error(SyntaxError::OpenParenthesis));
             }
-            if is_comment(&entry) {
-                continue;
-            }
+
             match self.add_entry(&entry, out) {
                 Ok(()) => {}
                 Err(Fault::Entry(cause)) => out.warn(format_args!("{cause:#}; line skipped")),

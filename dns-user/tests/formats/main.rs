@@ -1,0 +1,103 @@
+//! Each inventory format, from bytes to a reading.
+
+mod hosts;
+mod json;
+mod limits;
+mod saved;
+mod slurm;
+mod table;
+mod warewulf;
+mod zone;
+
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use fabricdns::{
+    dns::Name,
+    formats::{self, record},
+    inventory::{Reading, Role},
+};
+
+/// A reading as short lines, with the domain left out.
+#[derive(Debug, PartialEq)]
+struct Read {
+    /// `host 10.1.0.1`, `alias ~10.1.0.1`, `plain TYPE DATA`, and last `reference -> target`.
+    entries: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Read {
+    fn new(reading: &Reading) -> Self {
+        let statements = reading.statements.iter().map(|statement| {
+            let mark = match statement.role {
+                Role::Host => String::new(),
+                Role::Alias => "~".to_owned(),
+                Role::Plain => record::type_text(statement.data.record_type()) + " ",
+            };
+            format!(
+                "{} {mark}{}",
+                statement.name,
+                record::data_text(&statement.data)
+            )
+        });
+        let references = (reading.references.iter()).map(|r| format!("{} -> {}", r.name, r.target));
+        let short = |entry: String| entry.replace(".hpc.cluster", "");
+        Self {
+            entries: statements.chain(references).map(short).collect(),
+            warnings: reading.warnings.to_vec(),
+        }
+    }
+
+    #[track_caller]
+    fn has(&self, entries: &[&str]) -> &Self {
+        assert_eq!(self.entries, entries, "{:#?}", self.warnings);
+        self
+    }
+
+    /// There are exactly these warnings, each given as its line and a part of its text.
+    #[track_caller]
+    fn warns(&self, expected: &[(usize, &str)]) {
+        assert_eq!(self.warnings.len(), expected.len(), "{:#?}", self.warnings);
+        for (line, cause) in expected {
+            let place = format!("inventory:{line}: ");
+            let is_it = |warning: &String| warning.contains(&place) && warning.contains(cause);
+            assert!(
+                self.warnings.iter().any(is_it),
+                "{place}{cause} in {:#?}",
+                self.warnings
+            );
+        }
+    }
+}
+
+fn domain() -> Name {
+    "hpc.cluster".parse().unwrap()
+}
+
+fn parse(bytes: impl AsRef<[u8]>, format: Option<&str>) -> Result<Reading> {
+    formats::parse(bytes.as_ref(), Path::new("inventory"), format, &domain())
+}
+
+#[track_caller]
+fn read(bytes: impl AsRef<[u8]>) -> Read {
+    Read::new(&parse(bytes, None).unwrap())
+}
+
+#[track_caller]
+fn error(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:#}", parse(bytes, None).unwrap_err())
+}
+
+/// Writes the files into a fresh directory, and reads the first.
+fn read_files(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<Reading> {
+    let directory = tempfile::tempdir()?;
+    for (name, content) in files {
+        fs::write(directory.path().join(name), content)?;
+    }
+    formats::read_file(&directory.path().join(&files[0].0), None, &domain())
+}
+
+fn sample(name: &str) -> String {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/inventories");
+    fs::read_to_string(examples.join(name)).unwrap()
+}
