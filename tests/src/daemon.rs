@@ -221,6 +221,26 @@ impl Daemon {
         });
     }
 
+    /// Waits until `status` shows a source whose error holds `text`.
+    #[track_caller]
+    pub fn wait_for_source_error(&self, text: &str) {
+        eventually(&format!("a source's error says {text:?}"), || {
+            self.source_errors().iter().any(|e| e.contains(text))
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_healthy_sources(&self) {
+        eventually("no source has an error", || self.source_errors().is_empty());
+    }
+
+    fn source_errors(&self) -> Vec<String> {
+        let status = self.status();
+        let sources = status["sources"].as_array().into_iter().flatten();
+        let errors = sources.filter_map(|source| source["error"].as_str());
+        errors.map(str::to_owned).collect()
+    }
+
     /// Ends it with a signal, unless it has ended already, and starts it on the same files.
     #[track_caller]
     pub fn restart(&mut self, signal: Signal) {

@@ -4,9 +4,12 @@
 //! name on the host, so labs run side by side and vanish with their process, however it ends.
 //! What cannot be done panics with the reason, which is how a test should fail.
 
+mod certificates;
 mod client;
 mod daemon;
 pub mod dist;
+mod etcd;
+mod kubernetes;
 mod lab;
 mod machine;
 mod process;
@@ -14,12 +17,15 @@ mod scratch;
 mod tools;
 mod wait;
 
+pub use certificates::Certificates;
 pub use client::{Client, Reply, question, reverse_name};
 pub use daemon::{Daemon, DaemonBuilder};
+pub use etcd::Etcd;
 pub use hickory_proto::{
     op::{Message, ResponseCode},
     rr::RecordType,
 };
+pub use kubernetes::ApiServer;
 pub use lab::{Lab, connect};
 pub use machine::Machine;
 pub use nix::sys::signal::Signal;

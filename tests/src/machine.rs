@@ -175,6 +175,19 @@ impl Machine {
         })
     }
 
+    /// Silently drops what other machines send to a TCP port of this one.
+    pub fn block_port(&self, port: u16) {
+        self.run("nft add table inet blocked");
+        self.run("nft add chain inet blocked input { type filter hook input priority 0 ; }");
+        self.run(&format!(
+            "nft add rule inet blocked input iifname != lo tcp dport {port} drop"
+        ));
+    }
+
+    pub fn unblock_ports(&self) {
+        self.run("nft delete table inet blocked");
+    }
+
     /// A DNS client on this machine.
     pub fn client(&self, server: impl Into<SocketAddr>) -> Client {
         Client::new(self.clone(), server.into())

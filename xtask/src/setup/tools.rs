@@ -74,14 +74,15 @@ pub const LAB: &[Tool] = &[
     system("dig", "bind9-dnsutils", "bind-utils"),
     system("ethtool", "ethtool", "ethtool"),
     system("ip", "iproute2", "iproute"),
+    system("openssl", "openssl", "openssl"),
     system("setpriv", "util-linux", "util-linux"),
     system("tc", "iproute2", "iproute-tc"),
 ];
 
 pub const PEERS: &[Tool] = &[
+    system("curl", "curl", "curl"),
     system("mpirun", "openmpi-bin", "openmpi"),
     system("nsupdate", "bind9-dnsutils", "bind-utils"),
-    system("openssl", "openssl", "openssl"),
     unpacked("etcd", &["etcd-server"]),
     unpacked("etcdctl", &["etcd-client"]),
     unpacked("knotd", &["knot"]),
