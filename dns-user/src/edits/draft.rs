@@ -81,7 +81,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Gives the records of these types back to the sources.
-    pub(super) fn release(&mut self, name: &Name, record_types: &[RecordType]) {
+    pub fn release(&mut self, name: &Name, record_types: &[RecordType]) {
         for &record_type in record_types {
             self.edit(name).sets.remove(&record_type.into());
         }

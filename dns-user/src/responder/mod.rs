@@ -25,9 +25,9 @@ use crate::{
     snapshot::{Answer, AnswerKind, Snapshot},
 };
 
-const OPCODE_QUERY: u16 = 0;
-const OPCODE_NOTIFY: u16 = 4 << 11;
-const OPCODE_UPDATE: u16 = 5 << 11;
+pub const OPCODE_QUERY: u16 = 0;
+pub const OPCODE_NOTIFY: u16 = 4 << 11;
+pub const OPCODE_UPDATE: u16 = 5 << 11;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {

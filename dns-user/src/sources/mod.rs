@@ -3,6 +3,7 @@
 mod feed;
 mod file;
 mod hold_back;
+mod replica;
 mod tracked;
 mod writers;
 
@@ -44,6 +45,7 @@ impl Health {
 async fn follow(source: Source, feed: Feed) {
     match source {
         Source::File(settings) => file::follow(settings, feed).await,
+        Source::Transfer(settings) => replica::follow(settings, feed).await,
         _ => feed.failed(anyhow!("this build cannot read it")).await,
     }
 }
