@@ -76,8 +76,8 @@ fn add_names<'a>(
             Ok(alias) => out.address(alias, address, Role::Alias)?,
             Err(cause) => {
                 let name = shown(text);
-                // After an address come the names of another line, run into this one.
-                let ends_line = resembles_address(text);
+                // What follows is another line run into this one, or a comment in another style.
+                let ends_line = resembles_address(text) || text.starts_with([';', '/', '(']);
                 let skipped = if ends_line { "rest of line" } else { "alias" };
                 out.warn(format_args!(
                     "{name} is not a host name: {cause}; {skipped} skipped"

@@ -60,6 +60,18 @@ fn names_and_comments_that_resemble_other_formats_do_not_mislead() {
 }
 
 #[test]
+fn a_line_whose_names_resemble_headings_is_no_header() {
+    read("10.1.0.1\tnode\tadmin-ip\n").has(&["node 10.1.0.1", "admin-ip ~10.1.0.1"]);
+}
+
+#[test]
+fn the_words_of_a_comment_in_another_style_are_no_aliases() {
+    read("10.1.0.1 a ; old box\n10.1.0.2 b // new box\n")
+        .has(&["a 10.1.0.1", "b 10.1.0.2"])
+        .warns(&[(1, "rest of line"), (2, "rest of line")]);
+}
+
+#[test]
 fn an_ansible_ini_inventory_is_not_taken_for_one() {
     let error = error("[compute]\n10.1.1.1 ansible_password=hunter2\n");
     assert!(error.contains("ansible-inventory --list") && !error.contains("hunter2"));

@@ -30,6 +30,8 @@ fn a_table_is_read_however_it_was_saved() {
         "HOSTNAME;ADMIN_IP\nn1;10.1.0.1\n",
         "hostname\tadmin ip\nn1\t10.1.0.1\n",
         "ip\tname\n10.1.0.1\tn1\n",
+        "name\track\tip\nn1\tA\t10.1.0.1\n",
+        "name,ip,note\nn1,10.1.0.1,see NodeName=n1\n",
         "sep=;\nHOSTNAME;ADMIN_IP\nn1;10.1.0.1\n",
         "sep=~\nHOSTNAME~ADMIN_IP\nn1~10.1.0.1\n",
         "Nodes: rack 1,\nExported today,\n,\n\nHost Name,IP Address\n\n,\nn1,10.1.0.1\n , \n",

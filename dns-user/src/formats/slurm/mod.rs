@@ -36,10 +36,9 @@ fn detect(text: &str) -> bool {
         "ControlMachine",
         "PartitionName",
     ];
-    let has_key = |line| {
-        Pairs(line)
-            .next()
-            .is_some_and(|(key, _)| is_any(key, &KEYS))
+    let has_key = |line: &str| {
+        line.split_once('=')
+            .is_some_and(|(key, _)| is_any(key.trim(), &KEYS))
     };
     let is_include = |line| included(line).is_some_and(|path| !path.contains(' '));
     opening_lines(text).any(has_key) || opening_lines(text).next().is_some_and(is_include)

@@ -3,7 +3,7 @@
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::columns::Columns;
-use crate::formats::text::numbered_lines;
+use crate::formats::{address::resembles_address, text::numbered_lines};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down a header is looked for, past titles and comments.
@@ -44,6 +44,9 @@ impl<'a> Table<'a> {
             return None;
         }
         let cells = reader(line, delimiter).into_records().next()?.ok()?;
+        if cells.iter().any(|cell| resembles_address(clean(cell))) {
+            return None;
+        }
         let headings = cells.iter().map(|cell| clean(cell).to_owned()).collect();
         Some(Self {
             columns: Columns::recognise(headings)?,
@@ -58,7 +61,10 @@ impl<'a> Table<'a> {
         let mut lines = self.body.lines().filter(|line| !line.trim().is_empty());
         let first = lines.find(|line| !is_comment(line)).unwrap_or_default();
         let content = first.split('#').next().unwrap_or(first);
-        let is_like_hosts = self.delimiter == b'\t' && self.columns.name == 1;
+        let is_like_hosts = content
+            .split_whitespace()
+            .next()
+            .is_some_and(resembles_address);
         !is_like_hosts && content.as_bytes().contains(&self.delimiter)
     }
 

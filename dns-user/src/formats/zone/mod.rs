@@ -30,23 +30,28 @@ pub(super) const FORMAT: Format = Format {
 const DIRECTIVES: [&str; 4] = ["$ORIGIN", "$TTL", "$INCLUDE", "$GENERATE"];
 
 fn detect(text: &str) -> bool {
-    let is_evidence = |entry: Entry<'_>| {
-        let [first, rest @ ..] = &entry.tokens[..] else {
+    let entries = opening_lines(text).filter_map(|line| Entries::new(line).next());
+    entries.enumerate().any(|(index, entry)| {
+        // `10.1.0.1 ns soa` is a hosts line.
+        let Some((first, rest)) =
+            (entry.tokens.split_first()).filter(|(first, _)| !resembles_address(first.text))
+        else {
             return false;
         };
-        let is_word = |token: &Token, word: &str| token.text.eq_ignore_ascii_case(word);
-        // `10.1.0.1 ns dns` is a hosts line, and English has the words "in" and "a".
-        let is_record = |header: Header| match header.record_type {
-            RecordType::A | RecordType::AAAA => header.data(Origin::File(&Name::root())).is_ok(),
-            RecordType::SOA => true,
-            _ => rest.iter().any(|token| token.text == "IN"),
+        let is_record = |header: Header| {
+            let has_class = rest.iter().any(|token| token.text == "IN");
+            // Below a header, `node1 A 10.1.0.1` may be a table's row about rack A.
+            let is_opening_address = index == 0
+                && header
+                    .data(Origin::File(&Name::root()))
+                    .is_ok_and(|data| data.address().is_some());
+            has_class || is_opening_address || header.record_type == RecordType::SOA
         };
-        DIRECTIVES.iter().any(|directive| is_word(first, directive))
-            || (!resembles_address(first.text) && Header::parse(rest).is_ok_and(is_record))
-    };
-    opening_lines(text)
-        .filter_map(|line| Entries::new(line).next())
-        .any(is_evidence)
+        DIRECTIVES
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(first.text))
+            || Header::parse(rest).is_ok_and(is_record)
+    })
 }
 
 fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
