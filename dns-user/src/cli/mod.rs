@@ -1,3 +1,119 @@
+//! The command line, with one file for each subcommand.
+
+mod check;
+mod detach;
+mod doctor;
+mod explain;
+mod export;
+mod host;
+mod offline;
+mod output;
+mod record;
+mod reload;
+mod serve;
+mod status;
+mod trace;
+mod watch;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{
+    control::Client,
+    observe::logger::{self, Style},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  fabricdns check --inventory /etc/hosts
+  sudo fabricdns serve --interface ens1f0 --inventory /etc/hosts --upstream 10.0.0.53
+  sudo fabricdns host add 'gpu[01-64]' 10.1.4.1
+  sudo fabricdns status
+
+Exit status: 0 done, 1 failed, 2 wrong usage.";
+
+/// A name service for HPC clusters that answers from the kernel
+#[derive(Parser)]
+#[command(name = "fabricdns", version, after_help = EXAMPLES)]
+struct Cli {
+    /// The control socket [default: /run/fabricdns/control.sock for root, else a user's own]
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATH",
+        help_heading = "Global options"
+    )]
+    socket: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Args),
+    Check(check::Args),
+    #[command(subcommand)]
+    Export(export::Command),
+    #[command(subcommand)]
+    Host(host::Command),
+    #[command(subcommand)]
+    Record(record::Command),
+    Reload(reload::Args),
+    Status(status::Args),
+    Explain(explain::Args),
+    Trace(trace::Args),
+    Doctor(doctor::Args),
+    Detach(detach::Args),
+}
+
+/// The whole interface, for man pages and completions.
 pub fn command() -> clap::Command {
-    todo!()
+    Cli::command()
+}
+
+pub fn main() -> ExitCode {
+    let Cli { socket, command } = Cli::parse();
+    logger::install(match command {
+        Command::Serve(_) => Style::for_daemon(),
+        _ => Style::Plain,
+    });
+    let daemon = Client::new(socket.clone());
+    let result = match command {
+        Command::Serve(args) => args.run(socket),
+        Command::Check(args) => args.run(),
+        Command::Export(command) => command.run(&daemon),
+        Command::Host(command) => command.run(&daemon),
+        Command::Record(command) => command.run(&daemon),
+        Command::Reload(args) => args.run(&daemon),
+        Command::Status(args) => args.run(&daemon),
+        Command::Explain(args) => args.run(&daemon),
+        Command::Trace(args) => args.run(&daemon),
+        Command::Doctor(args) => args.run(&daemon),
+        Command::Detach(args) => args.run(&daemon),
+    };
+    result.map_or_else(
+        |error| {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    Ok(runtime.context("cannot start the runtime")?.block_on(work))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_interface_is_consistent() {
+        super::command().debug_assert();
+    }
 }

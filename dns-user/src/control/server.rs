@@ -1,13 +1,59 @@
-//! The daemon's end of the control socket.
+//! Accepts the control socket's clients.
 
-pub struct Listener;
+use std::{os::unix::net, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio::net::UnixListener;
+
+use super::{
+    connection::Connection,
+    handler::Handler,
+    socket::{self, SocketFile},
+};
+use crate::daemon::Handle;
+
+/// After a failed accept, which usually means that the descriptors have run out.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Listener {
+    socket: net::UnixListener,
+    file: SocketFile,
+}
 
 impl Listener {
-    pub fn bind(_path: &std::path::Path) -> anyhow::Result<Self> {
-        todo!()
+    /// Clients wait from now on, and are answered once [`Self::serve`] runs.
+    pub fn bind(path: &Path) -> Result<Self> {
+        let (socket, file) = socket::listen(path).with_context(|| {
+            format!(
+                "cannot use {} as the control socket (--socket)",
+                path.display()
+            )
+        })?;
+        Ok(Self { socket, file })
     }
 
-    pub async fn serve<H>(self, _daemon: H) {
-        todo!()
+    pub async fn serve(self, daemon: Handle) {
+        let Self {
+            socket,
+            file: _removed_on_drop,
+        } = self;
+        let listener = match UnixListener::from_std(socket) {
+            Ok(listener) => listener,
+            Err(error) => return log::error!("cannot serve the control socket: {error}"),
+        };
+        let handler = Arc::new(Handler::new(daemon));
+        loop {
+            if let Err(error) = accept(&listener, &handler).await {
+                log::debug!("cannot accept a control connection: {error:#}");
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
     }
+}
+
+async fn accept(listener: &UnixListener, handler: &Arc<Handler>) -> Result<()> {
+    let (stream, _) = listener.accept().await?;
+    let connection = Connection::admit(stream, handler.capacity.clone()).await?;
+    tokio::spawn(handler.clone().serve(connection));
+    Ok(())
 }

@@ -18,8 +18,12 @@ pub struct Status {
     pub serial: u32,
     pub listen: Vec<SocketAddr>,
     pub upstreams: Vec<SocketAddr>,
+    pub pin_dir: String,
+    /// Why the kernel program passes everything, if its tables could not be updated.
+    pub kernel_error: Option<String>,
     pub interfaces: Vec<Interface>,
     pub queries: Queries,
+    pub forwarder: Forwarder,
     pub sources: Vec<Source>,
     pub warnings: Vec<String>,
 }
@@ -46,8 +50,6 @@ pub struct Queries {
     pub kernel_passed: Counts,
     /// `userspace` and `forwarded`, by outcome.
     pub userspace_outcomes: Counts,
-    /// Cache hits, time-outs and the like.
-    pub forwarder: Counts,
 }
 
 pub type Counts = BTreeMap<String, u64>;
@@ -66,4 +68,21 @@ pub struct Source {
     pub error: Option<String>,
     /// The time since a replica's primary last confirmed its copy.
     pub age_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Forwarder {
+    pub in_flight: u64,
+    pub cache_entries: u64,
+    pub upstreams: Vec<Upstream>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Upstream {
+    pub address: String,
+    pub queries: u64,
+    pub failures: u64,
+    pub responsive: bool,
 }

@@ -1,0 +1,86 @@
+//! `fabricdns check`
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::{offline, output};
+use crate::{
+    config::{self, Flags},
+    forward,
+    observe::count,
+};
+
+/// Report every problem in the settings and the sources
+///
+/// Needs neither root nor a running daemon, and changes nothing. Edits are not read.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    settings: Flags,
+}
+
+#[derive(Default, Serialize)]
+struct Verdict {
+    hosts: usize,
+    warnings: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut verdict = Verdict::default();
+        if let Err(error) = verdict.examine(&self.settings) {
+            verdict
+                .errors
+                .extend(format!("{error:#}").lines().map(String::from));
+        }
+        let Verdict {
+            hosts,
+            warnings,
+            errors,
+        } = &verdict;
+        if !self.json {
+            warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        }
+        let warning_count = count(warnings.len(), "warning");
+        if self.json {
+            output::print_json(&verdict)?;
+        } else if errors.is_empty() {
+            output::print(&format!("{}, {warning_count}\n", count(*hosts, "host")))?;
+        }
+        ensure!(errors.is_empty(), errors.join("\n"));
+        ensure!(
+            !self.strict || warnings.is_empty(),
+            "--strict fails on {warning_count}"
+        );
+        Ok(())
+    }
+}
+
+impl Verdict {
+    fn examine(&mut self, settings: &Flags) -> Result<()> {
+        let loaded = config::load(settings)?;
+        self.warnings = loaded.warnings;
+        if let Some(reason) = loaded.disabled {
+            self.warnings.push(reason);
+            return Ok(());
+        }
+        let config = loaded.config;
+        if let Err(error) = forward::check_loop(&config.forward, &config.listen) {
+            self.errors.push(format!("{error:#}"));
+        }
+        let findings = offline::read(&config)?;
+        self.hosts = findings.inventory.served().hosts();
+        self.warnings.extend(findings.warnings);
+        self.errors.extend(findings.errors);
+        Ok(())
+    }
+}

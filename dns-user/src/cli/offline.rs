@@ -1,0 +1,53 @@
+//! Reads the sources without a daemon, for `check` and `export`.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+
+use super::block_on;
+use crate::{
+    config::Config,
+    inventory::{Edits, Inventory, Layer},
+    snapshot::Snapshot,
+    sources,
+};
+
+/// What the readable sources give, and every problem with any of them.
+pub struct Findings {
+    pub inventory: Inventory,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+pub fn read(config: &Config) -> Result<Findings> {
+    let (mut layers, mut warnings, mut errors) = (Vec::<Layer>::new(), Vec::new(), Vec::new());
+    for (name, result) in block_on(sources::read_all(config))? {
+        match result {
+            Ok(layer) => {
+                warnings.extend(layer.reading.warnings.to_vec());
+                layers.push(layer);
+            }
+            Err(error) => {
+                let error = format!("{error:#}");
+                errors.push(if error.contains(&name) {
+                    error
+                } else {
+                    format!("{name}: {error}")
+                });
+            }
+        }
+    }
+    let (inventory, of_merge) = Inventory::merge(config.into(), layers, &Edits::new())?;
+    warnings.extend(of_merge.to_vec());
+    Ok(Findings {
+        inventory,
+        warnings,
+        errors,
+    })
+}
+
+/// Its serial is the time, so that a later export supersedes an earlier one.
+pub fn snapshot(inventory: Inventory) -> Snapshot {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH);
+    Snapshot::first(inventory, now.unwrap_or_default().as_secs() as u32)
+}

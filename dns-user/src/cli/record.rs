@@ -1,0 +1,54 @@
+//! `fabricdns record`
+
+use anyhow::Result;
+
+use super::output;
+use crate::{
+    control::{Client, Request},
+    edits,
+};
+
+const ADD_EXAMPLES: &str = "\
+Examples:
+  fabricdns record add 'www CNAME login1'
+  fabricdns record add '_slurmctld._tcp 60 SRV 0 0 6817 head'
+  fabricdns record add 'head TXT \"rack 1\"'";
+
+/// Change and list single records of the running daemon
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add a record: A, AAAA, PTR, CNAME, SRV, TXT, MX, NS, SSHFP and others
+    #[command(after_help = ADD_EXAMPLES)]
+    Add {
+        /// A line as in a zone file, in quotes
+        #[arg(value_name = "NAME [TTL] TYPE DATA")]
+        record: String,
+    },
+    /// Remove a name's records. Those that a source provides are masked
+    Remove {
+        /// The name whose records go
+        name: String,
+        /// Only those of this type
+        #[arg(value_name = "TYPE")]
+        record_type: Option<String>,
+    },
+    /// List the records of edits, and those of sources that are not hosts' addresses
+    List {
+        /// Print the list as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Command {
+    pub fn run(self, daemon: &Client) -> Result<()> {
+        let edit = match self {
+            Self::List { json } => return output::relay(daemon, &Request::ListRecords { json }),
+            Self::Add { record } => edits::Request::AddRecord { record },
+            Self::Remove { name, record_type } => {
+                edits::Request::RemoveRecord { name, record_type }
+            }
+        };
+        output::relay(daemon, &Request::Edit(edit))
+    }
+}

@@ -1,0 +1,66 @@
+//! Combines the defaults, the file and the flags.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Config, Flags, file, omnia, paths, review::review};
+use crate::formats;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: Config,
+    pub warnings: Vec<String>,
+    /// Says why nothing is to be served, if Omnia's file turns DNS off.
+    pub disabled: Option<String>,
+}
+
+pub fn load(flags: &Flags) -> Result<Loaded> {
+    let state_dir = paths::state_dir();
+    let mut config = Config {
+        state_dir,
+        ..Config::default()
+    };
+    let mut disabled = None;
+    let default = Some(Path::new(paths::CONFIG_FILE)).filter(|path| path.exists());
+    if let Some(path) = flags.config.as_deref().or(default) {
+        let text = read_text(path)?;
+        match omnia::parse(&text) {
+            None => file::apply(path, &text, &mut config)?,
+            Some(omnia) => {
+                let path = path.display();
+                let omnia = omnia.with_context(|| path.to_string())?;
+                disabled = (!omnia.enabled)
+                    .then(|| format!("{path}: dns_enabled is false, so nothing is served"));
+                config = Config {
+                    state_dir: config.state_dir,
+                    ..omnia.config
+                };
+            }
+        }
+    }
+    flags.apply(&mut config)?;
+    let warnings = review(&mut config)?;
+    Ok(Loaded {
+        config,
+        warnings,
+        disabled,
+    })
+}
+
+/// Reads a small file of settings, however an editor has saved it.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE_BYTES,
+        "{} is larger than 1 MiB, the limit for settings",
+        path.display()
+    );
+    let text = formats::decode(&bytes).with_context(|| path.display().to_string())?;
+    Ok(text.into_owned())
+}

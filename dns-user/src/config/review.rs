@@ -1,0 +1,64 @@
+//! Checks on the settings as a whole, once the file and the flags are combined.
+
+use anyhow::{Result, ensure};
+
+use super::Config;
+use crate::dns::Name;
+
+/// Refuses what cannot work, and returns warnings about what may not be meant.
+pub fn review(config: &mut Config) -> Result<Vec<String>> {
+    let domain = &config.domain;
+    ensure!(
+        domain.child("admin").is_ok(),
+        "the domain {domain} leaves no room for host names; choose a shorter one"
+    );
+    ensure!(
+        !config.forward.zones.contains_key(domain),
+        "{domain} is both the domain and a forwarded zone; take it out of forward.zones"
+    );
+    drop_repeats(&mut config.interfaces);
+    drop_repeats(&mut config.listen);
+    drop_repeats(&mut config.sources);
+    drop_repeats(&mut config.forward.upstreams);
+
+    let mut warnings = Vec::new();
+    if let Some(clash) = clash(domain) {
+        warnings.push(format!(
+            "the domain {domain} {clash}; a domain such as hpc.cluster is safer"
+        ));
+    }
+    if config.allow.as_ref().is_some_and(Vec::is_empty) {
+        warnings
+            .push("`allow` is empty, so every client is refused; remove it for the default".into());
+    }
+    if !config.reverse.enabled && !config.reverse.subnets.is_empty() {
+        warnings.push("reverse.subnets has no effect while reverse.enabled is false".into());
+    }
+    if config.soa.expire <= config.soa.refresh {
+        warnings
+            .push("soa.expire is not above soa.refresh, so replicas expire between checks".into());
+    }
+    Ok(warnings)
+}
+
+fn clash(domain: &Name) -> Option<&'static str> {
+    let text = domain.to_string();
+    let labels: Vec<_> = text.split('.').collect();
+    match labels[..] {
+        [.., "cluster", "local"] => Some("is reserved for Kubernetes"),
+        [.., "local"] => Some("is reserved for multicast DNS, and some resolvers never ask for it"),
+        [.., "localhost"] => Some("is reserved for the loopback address"),
+        ["com" | "net" | "org" | "edu" | "gov" | "io"] => {
+            Some("is reserved: it would hide a public top-level domain")
+        }
+        _ => None,
+    }
+}
+
+fn drop_repeats<T: PartialEq>(list: &mut Vec<T>) {
+    for item in std::mem::take(list) {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

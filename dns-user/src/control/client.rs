@@ -1,0 +1,131 @@
+//! The commands' end of the control socket.
+
+use std::{
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::{
+    Status,
+    protocol::{MAX_REQUEST_BYTES, Reply, Request},
+};
+use crate::config::paths;
+
+/// How long the daemon may be silent. It sends a sign of life each second once it has started.
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+#[error("no daemon is running at {0}; start `fabricdns serve`, or give its --socket")]
+pub struct NoDaemon(String);
+
+pub struct Client {
+    sockets: Vec<PathBuf>,
+}
+
+impl Client {
+    /// Without a `socket` it tries the default ones.
+    pub fn new(socket: Option<PathBuf>) -> Self {
+        let sockets = socket.map_or_else(paths::sockets, |socket| vec![socket]);
+        Self { sockets }
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        match self.send(&Request::Status)?.receive()? {
+            Some(Reply::Status(status)) => Ok(*status),
+            _ => bail!("the daemon sent no status"),
+        }
+    }
+
+    /// `None` if no daemon is running.
+    pub fn status_if_running(&self) -> Result<Option<Status>> {
+        match self.status() {
+            Err(error) if error.is::<NoDaemon>() => Ok(None),
+            status => status.map(Some),
+        }
+    }
+
+    pub fn send(&self, request: &Request) -> Result<Replies> {
+        let line = request.encode()?;
+        let is_status = matches!(request, Request::Status);
+        let (path, mut stream) =
+            self.connect(if is_status { STATUS_PATIENCE } else { PATIENCE })?;
+        // If the daemon has refused the request half way, its reply says why.
+        let is_sent = stream.write_all(&line).is_ok();
+        Ok(Replies {
+            stream: BufReader::new(stream),
+            path: path.into(),
+            may_have_changed: is_sent && request.changes_something(),
+        })
+    }
+
+    fn connect(&self, patience: Duration) -> Result<(&Path, UnixStream)> {
+        for path in &self.sockets {
+            let error = match connect(path, patience) {
+                Ok(stream) => return Ok((path, stream)),
+                Err(error) => error,
+            };
+            let path = path.display();
+            match error.kind() {
+                ErrorKind::NotFound | ErrorKind::ConnectionRefused => {}
+                ErrorKind::PermissionDenied => {
+                    bail!("permission denied for {path}; use sudo, or join the socket's group")
+                }
+                _ => return Err(error).with_context(|| format!("cannot connect to {path}")),
+            }
+        }
+        let tried: Vec<_> = self.sockets.iter().map(|s| s.to_string_lossy()).collect();
+        Err(NoDaemon(tried.join(" or ")).into())
+    }
+}
+
+fn connect(path: &Path, patience: Duration) -> io::Result<UnixStream> {
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_read_timeout(Some(patience))?;
+    // This also bounds the wait for room in the listener's queue.
+    socket.set_write_timeout(Some(patience))?;
+    socket.connect(&SockAddr::unix(path)?)?;
+    Ok(socket.into())
+}
+
+pub struct Replies {
+    stream: BufReader<UnixStream>,
+    path: PathBuf,
+    may_have_changed: bool,
+}
+
+impl Replies {
+    /// The next status, output or note. `None` means that the request has succeeded.
+    pub fn receive(&mut self) -> Result<Option<Reply>> {
+        loop {
+            match Reply::decode(&self.read_line()?)? {
+                Reply::Working => {}
+                Reply::Done => return Ok(None),
+                Reply::Failed(message) => return Err(anyhow!(message)),
+                reply => return Ok(Some(reply)),
+            }
+        }
+    }
+
+    fn read_line(&mut self) -> Result<Vec<u8>> {
+        let mut line = Vec::new();
+        let mut stream = self.stream.by_ref().take(MAX_REQUEST_BYTES as u64);
+        let problem = match stream.read_until(b'\n', &mut line) {
+            Ok(_) if line.ends_with(b"\n") => return Ok(line),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                "does not answer: it is still starting, or is stopped"
+            }
+            _ => "closed the connection",
+        };
+        let advice = match self.may_have_changed {
+            true => "; the command may or may not take effect, and is safe to repeat",
+            false => "",
+        };
+        bail!("the daemon at {} {problem}{advice}", self.path.display())
+    }
+}

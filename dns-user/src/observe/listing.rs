@@ -1,0 +1,140 @@
+//! `host list` and `record list`.
+
+use std::{cmp::Ordering, net::IpAddr};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{join, table};
+use crate::{
+    dns::Name,
+    formats::record::{data_text, type_text},
+    inventory::{Origin, Role, Table},
+    snapshot::Snapshot,
+};
+
+#[derive(Serialize)]
+struct Host<'a> {
+    name: &'a Name,
+    addresses: Vec<IpAddr>,
+    aliases: Vec<&'a Name>,
+    source: &'a str,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a Name,
+    ttl: u32,
+    #[serde(rename = "type")]
+    record_type: String,
+    data: String,
+    source: &'a str,
+}
+
+/// Sorted by first address, which keeps `node2` before `node10`.
+pub fn hosts(snapshot: &Snapshot, json: bool) -> Result<String> {
+    let served = snapshot.table();
+    let host = |name| {
+        let records = || served.addresses(Name::wire(name));
+        let (_, first) = records().find(|(_, record)| record.role == Role::Host)?;
+        Some(Host {
+            name,
+            addresses: records().map(|(address, _)| address).collect(),
+            aliases: aliases(served, name),
+            source: snapshot.inventory().source_name(first.origin),
+        })
+    };
+    let hosts = served.iter().filter(|(_, node)| node.is_host());
+    let mut hosts: Vec<_> = hosts.filter_map(|(name, _)| host(name)).collect();
+    let by_address = |a: &Host<'_>, b: &Host<'_>| -> Ordering {
+        (a.addresses.first(), a.name).cmp(&(b.addresses.first(), b.name))
+    };
+    hosts.sort_unstable_by(by_address);
+    if json {
+        return json_list(&hosts);
+    }
+    let row = |host: Host<'_>| {
+        let aliases = if host.aliases.is_empty() {
+            "-".into()
+        } else {
+            join(host.aliases, ",")
+        };
+        [
+            host.name.to_string(),
+            join(host.addresses, ","),
+            aliases,
+            host.source.into(),
+        ]
+    };
+    let header = ["NAME", "ADDRESSES", "ALIASES", "SOURCE"].map(String::from);
+    let rows = [header].into_iter().chain(hosts.into_iter().map(row));
+    Ok(table(&Vec::from_iter(rows)))
+}
+
+/// Where hosts share an address, an alias goes with the last host that was given before it.
+fn aliases<'a>(served: &'a Table, host: &Name) -> Vec<&'a Name> {
+    let mut aliases = Vec::new();
+    for (address, _) in served.addresses(host.wire()) {
+        let holders: Vec<_> = served.holders(address).collect();
+        let (hosts, others) =
+            holders.split_at(holders.partition_point(|(_, r)| r.role == Role::Host));
+        for &(alias, record) in others {
+            let before = hosts.partition_point(|(_, host)| host.origin <= record.origin);
+            let owner = hosts.get(before.saturating_sub(1));
+            if owner.is_some_and(|&(owner, _)| owner == host) && !aliases.contains(&alias) {
+                aliases.push(alias);
+            }
+        }
+    }
+    aliases
+}
+
+/// The records that edits give, and those of the sources that are not a host's addresses.
+pub fn records(snapshot: &Snapshot, json: bool) -> Result<String> {
+    let served = snapshot.table();
+    let mut entries = Vec::new();
+    for (name, _) in served.iter() {
+        let listed = served
+            .stated(name.wire())
+            .iter()
+            .filter(|record| match record.origin {
+                Origin::Edit { .. } => true,
+                Origin::Server => false,
+                _ => record.role == Role::Plain,
+            });
+        entries.extend(listed.map(|record| Entry {
+            name,
+            ttl: record.ttl,
+            record_type: type_text(record.data.record_type()),
+            data: data_text(&record.data),
+            source: snapshot.inventory().source_name(record.origin),
+        }));
+    }
+    entries.sort_by_key(|entry| entry.name);
+    if json {
+        return json_list(&entries);
+    }
+    let row = |e: Entry<'_>| {
+        [
+            e.name.absolute(),
+            e.ttl.to_string(),
+            e.record_type,
+            e.data,
+            e.source.into(),
+        ]
+    };
+    let header = ["NAME", "TTL", "TYPE", "DATA", "SOURCE"].map(String::from);
+    let rows = [header].into_iter().chain(entries.into_iter().map(row));
+    Ok(table(&Vec::from_iter(rows)))
+}
+
+/// One item a line, which suits grep as well as jq.
+fn json_list(items: &[impl Serialize]) -> Result<String> {
+    let mut text = String::from("[");
+    for (index, item) in items.iter().enumerate() {
+        text.push_str(if index == 0 { "\n  " } else { ",\n  " });
+        text.push_str(&serde_json::to_string(item)?);
+    }
+    text.push_str(if items.is_empty() { "]\n" } else { "\n]\n" });
+    Ok(text)
+}
