@@ -181,7 +181,7 @@ fn a_replica_that_is_cut_off_restarted_and_reconnected_gives_no_wrong_answer() {
             eventually("status shows the cut", || {
                 replica.status()["sources"][0]["ok"] == false
             });
-            assert!(replica.run("status").contains("confirmed"));
+            assert!(replica.run("status").contains(", age "));
             assert_eq!(client.addresses("node2.hpc.cluster"), ["10.1.2.1"]);
             assert_eq!(client.names("10.1.2.1"), ["node2.hpc.cluster."]);
 
