@@ -13,6 +13,8 @@ pub mod daemon;
 pub mod dns;
 pub mod doctor;
 pub mod edits;
+#[cfg(feature = "etcd")]
+pub mod etcd;
 pub mod export;
 pub mod formats;
 pub mod forward;

@@ -46,10 +46,11 @@ pub(super) async fn start(config: Config, socket: &Path) -> Result<Running> {
     let mut links = Links::new(&config).await?;
     let listen = links.listen_addresses();
     forward::check_loop(&config.forward, &listen)?;
-    let etcd = match &config.edits_etcd {
-        Some(settings) => Some(SharedEdits::connect(settings).await?),
-        None => None,
-    };
+    let etcd = config
+        .edits_etcd
+        .as_ref()
+        .map(SharedEdits::new)
+        .transpose()?;
     let (wants_kernel, ports) = (links.wants_kernel(), links.ports());
     let kernel = spawn_blocking(move || match wants_kernel {
         true => kernel::load(&ports),

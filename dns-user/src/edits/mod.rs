@@ -1,7 +1,7 @@
 //! What the `host` and `record` commands mean: from a request to the changes that it makes.
 
 mod draft;
-
+pub mod etcd;
 mod hosts;
 mod import;
 mod notes;
@@ -88,29 +88,4 @@ pub fn plan(snapshot: &Snapshot, request: &Request) -> Result<Plan> {
         }
     }
     draft.finish()
-}
-
-/// Placeholder until the etcd client lands.
-pub mod etcd {
-    use crate::inventory::{Changes, Edits};
-    pub enum Update {
-        All { revision: i64, edits: Edits },
-        Changed { revision: i64, changes: Changes },
-        Failed(anyhow::Error),
-    }
-    pub enum Commit {
-        Committed { revision: i64 },
-        Conflict,
-    }
-    #[derive(Clone)]
-    pub struct SharedEdits;
-    impl SharedEdits {
-        pub async fn connect(_: &crate::config::Etcd) -> anyhow::Result<Self> {
-            anyhow::bail!("no etcd yet")
-        }
-        pub async fn follow(self, _: tokio::sync::mpsc::Sender<Update>) {}
-        pub async fn commit(&self, _: i64, _: &Changes) -> anyhow::Result<Commit> {
-            anyhow::bail!("no etcd yet")
-        }
-    }
 }

@@ -42,7 +42,7 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(
 }
 
 /// serde_json does not count the levels of the values that it skips.
-fn line_nested_too_deep(text: &str) -> Option<usize> {
+pub(crate) fn line_nested_too_deep(text: &str) -> Option<usize> {
     let (mut depth, mut line, mut is_in_string) = (0usize, 1, false);
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {

@@ -8,7 +8,7 @@ mod collector;
 mod files;
 pub mod hostlist;
 mod hosts;
-mod json;
+pub(crate) mod json;
 mod mapping;
 pub mod record;
 mod scontrol;

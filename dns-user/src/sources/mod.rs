@@ -1,9 +1,15 @@
 //! Where inventories come from. Each kind has a `follow` that reports to a [`Feed`] for ever.
 
+#[cfg(feature = "etcd")]
+pub mod etcd;
 mod feed;
 mod file;
 mod hold_back;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
+pub(crate) mod remote;
 mod replica;
+pub mod smd;
 mod tracked;
 mod writers;
 
@@ -46,6 +52,12 @@ async fn follow(source: Source, feed: Feed) {
     match source {
         Source::File(settings) => file::follow(settings, feed).await,
         Source::Transfer(settings) => replica::follow(settings, feed).await,
+        Source::Smd(settings) => smd::follow(settings, feed).await,
+        #[cfg(feature = "etcd")]
+        Source::Etcd(settings) => etcd::follow(settings, feed).await,
+        #[cfg(feature = "kubernetes")]
+        Source::Kubernetes(settings) => kubernetes::follow(settings, feed).await,
+        #[cfg(not(all(feature = "etcd", feature = "kubernetes")))]
         _ => feed.failed(anyhow!("this build cannot read it")).await,
     }
 }
@@ -54,7 +66,7 @@ async fn follow(source: Source, feed: Feed) {
 pub fn name(source: &Source) -> String {
     match source {
         Source::File(file) => file.path.display().to_string(),
-        Source::Smd(smd) => without_credentials(&smd.url),
+        Source::Smd(smd) => remote::public_url(&smd.url),
         Source::Transfer(transfer) => {
             let primaries: Vec<_> = transfer.primaries.iter().map(|p| p.to_string()).collect();
             let zone = transfer.zone.as_ref().map(|zone| format!("{zone}@"));
@@ -74,13 +86,6 @@ pub fn name(source: &Source) -> String {
             parts.into_iter().flatten().collect::<Vec<_>>().join(":")
         }
     }
-}
-
-fn without_credentials(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
-    let rest = rest.rsplit('@').next().unwrap_or_default();
-    let rest = rest.split(['?', '#']).next().unwrap_or_default();
-    format!("{scheme}://{rest}")
 }
 
 /// Reads each source once, all at the same time and without a state directory.

@@ -1,0 +1,24 @@
+//! Stands in where the `etcd` feature is off, so that the daemon needs no conditions.
+
+use anyhow::{Result, bail};
+use tokio::sync::mpsc;
+
+use super::{Commit, Update};
+use crate::{config::Etcd, inventory::Changes};
+
+#[derive(Clone)]
+pub enum SharedEdits {}
+
+impl SharedEdits {
+    pub fn new(_: &Etcd) -> Result<Self> {
+        bail!("this fabricdns was built without the etcd feature")
+    }
+
+    pub async fn follow(self, _: mpsc::Sender<Update>) {
+        match self {}
+    }
+
+    pub async fn commit(&self, _: i64, _: &Changes) -> Result<Commit> {
+        match *self {}
+    }
+}

@@ -1,0 +1,44 @@
+//! OpenCHAMI's State Management Database, polled over HTTP.
+
+mod client;
+mod pattern;
+mod reply;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::{task, time};
+
+pub use self::{pattern::Pattern, reply::parse};
+use super::{Feed, remote};
+use crate::{config::SmdSource, dns::Name, inventory::Reading};
+
+pub async fn follow(settings: SmdSource, feed: Feed) {
+    // A blip costs less than an interval, and an outage is polled gently.
+    let first = settings.interval.min(Duration::from_secs(1));
+    let longest = settings.interval.max(Duration::from_secs(60));
+    let mut backoff = remote::Backoff::new(first, longest);
+    loop {
+        let pause = match read(&settings, feed.domain()).await {
+            Ok(reading) => {
+                feed.read(reading).await;
+                backoff.reset();
+                settings.interval
+            }
+            Err(error) => {
+                feed.failed(error).await;
+                backoff.pause(Duration::ZERO)
+            }
+        };
+        let _ = time::timeout(pause, feed.poked()).await;
+    }
+}
+
+async fn read(settings: &SmdSource, domain: &Name) -> Result<Reading> {
+    let pattern: Pattern = settings.pattern.parse()?;
+    let client = client::Client::new(settings).await?;
+    let components = client.get(reply::COMPONENTS).await?;
+    let interfaces = client.get(reply::INTERFACES).await?;
+    let domain = domain.clone();
+    task::spawn_blocking(move || parse(&components, &interfaces, &pattern, &domain)).await?
+}
