@@ -5,6 +5,8 @@ mod query;
 mod reason;
 mod record;
 mod reply;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 use std::net::{IpAddr, SocketAddr};

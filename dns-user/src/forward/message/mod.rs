@@ -241,3 +241,6 @@ impl Resolved {
         self.records().map(weight).sum()
     }
 }
+
+#[cfg(test)]
+mod tests;
