@@ -16,6 +16,7 @@ mod process;
 mod replication;
 mod scratch;
 mod tools;
+mod upstream;
 mod wait;
 
 pub use certificates::Certificates;
@@ -34,4 +35,5 @@ pub use process::{Finished, Process, Run};
 pub use replication::TestKey;
 pub use scratch::Scratch;
 pub use tools::{fabricdns, find_tool, tool, tools_dir, workspace_dir};
+pub use upstream::{Asked, Upstream};
 pub use wait::{PATIENCE, eventually, eventually_within};

@@ -40,9 +40,16 @@ struct Shared {
 
 impl Upstream {
     /// Listens on the machine's IPv4 address, and sends every message that `behaviour` returns.
-    pub fn start(machine: &Machine, port: u16, behaviour: impl Fn(&Asked) -> Vec<Message> + Send + Sync + 'static) -> Self {
+    pub fn start(
+        machine: &Machine,
+        port: u16,
+        behaviour: impl Fn(&Asked) -> Vec<Message> + Send + Sync + 'static,
+    ) -> Self {
         let address = SocketAddr::from((machine.ipv4, port));
-        let shared = Arc::new(Shared { behaviour: Mutex::new(Arc::new(behaviour)), asked: Mutex::default() });
+        let shared = Arc::new(Shared {
+            behaviour: Mutex::new(Arc::new(behaviour)),
+            asked: Mutex::default(),
+        });
         let (for_udp, for_tcp) = (Arc::downgrade(&shared), Arc::downgrade(&shared));
         machine.enter(|| {
             let socket = UdpSocket::bind(address).expect("the upstream's port is free");
@@ -86,7 +93,11 @@ impl Asked {
     pub fn answer(&self, address: &str, ttl: u32) -> Message {
         let address: Ipv4Addr = address.parse().expect("the address is valid");
         let mut reply = self.reply(ResponseCode::NoError);
-        reply.add_answer(Record::from_rdata(self.name().clone(), ttl, RData::A(address.into())));
+        reply.add_answer(Record::from_rdata(
+            self.name().clone(),
+            ttl,
+            RData::A(address.into()),
+        ));
         reply
     }
 
@@ -100,20 +111,35 @@ impl Asked {
     }
 }
 
-fn replies(shared: &Weak<Shared>, query: &[u8], source: SocketAddr, over_tcp: bool) -> Vec<Vec<u8>> {
+fn replies(
+    shared: &Weak<Shared>,
+    query: &[u8],
+    source: SocketAddr,
+    over_tcp: bool,
+) -> Vec<Vec<u8>> {
     let Some(shared) = shared.upgrade() else {
         return Vec::new();
     };
     let query = Message::from_vec(query).expect("the upstream gets well-formed queries");
-    let asked = Asked { query, source, over_tcp };
-    shared.asked.lock().expect("not poisoned").push(asked.clone());
+    let asked = Asked {
+        query,
+        source,
+        over_tcp,
+    };
+    shared
+        .asked
+        .lock()
+        .expect("not poisoned")
+        .push(asked.clone());
     let behaviour = Arc::clone(&shared.behaviour.lock().expect("not poisoned"));
     let encode = |reply: &Message| reply.to_vec().expect("the reply can be encoded");
     behaviour(&asked).iter().map(encode).collect()
 }
 
 fn serve_udp(socket: &Arc<UdpSocket>, shared: &Weak<Shared>) {
-    socket.set_read_timeout(Some(POLL)).expect("the time-out is valid");
+    socket
+        .set_read_timeout(Some(POLL))
+        .expect("the time-out is valid");
     while shared.strong_count() > 0 {
         let mut query = [0; 1500];
         if let Ok((length, source)) = socket.recv_from(&mut query) {
@@ -128,7 +154,9 @@ fn serve_udp(socket: &Arc<UdpSocket>, shared: &Weak<Shared>) {
 }
 
 fn serve_tcp(listener: &TcpListener, shared: &Weak<Shared>) {
-    listener.set_nonblocking(true).expect("the listener is open");
+    listener
+        .set_nonblocking(true)
+        .expect("the listener is open");
     let converse = |mut stream: TcpStream, source, shared| {
         while let Ok(query) = Client::read_frame(&mut stream) {
             for reply in replies(&shared, &query, source, true) {

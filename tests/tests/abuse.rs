@@ -8,7 +8,8 @@ use std::{
 };
 
 use fabricdns_tests::{
-    Client, Daemon, DaemonBuilder, Lab, Message, RecordType::A, Reply, ResponseCode, Upstream, eventually, question,
+    Client, Daemon, DaemonBuilder, Lab, Message, RecordType::A, Reply, ResponseCode, Upstream,
+    eventually, question,
 };
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
@@ -17,7 +18,9 @@ use nix::sys::{
 
 /// Without the kernel's help, and under a memory cap.
 fn server(lab: &Lab) -> DaemonBuilder {
-    let pool: String = (0..2000).map(|n| format!("10.7.{}.{} pool\n", n / 250, n % 250)).collect();
+    let pool: String = (0..2000)
+        .map(|n| format!("10.7.{}.{} pool\n", n / 250, n % 250))
+        .collect();
     (lab.head.daemon().inventory(&(lab.hosts() + &pool)))
         .flags("--interface eth0 --mode userspace")
         .through("prlimit --data=1073741824")
@@ -34,7 +37,9 @@ fn assert_cluster_names_answer(client: &Client) {
 }
 
 fn answers(stream: &mut TcpStream) -> bool {
-    Client::write_frame(stream, &query("node1")).and_then(|()| Client::read_frame(stream)).is_ok()
+    Client::write_frame(stream, &query("node1"))
+        .and_then(|()| Client::read_frame(stream))
+        .is_ok()
 }
 
 fn is_closed(mut stream: &TcpStream) -> bool {
@@ -43,7 +48,9 @@ fn is_closed(mut stream: &TcpStream) -> bool {
 }
 
 fn descriptors(daemon: &Daemon) -> usize {
-    fs::read_dir(format!("/proc/{}/fd", daemon.process.pid())).unwrap().count()
+    fs::read_dir(format!("/proc/{}/fd", daemon.process.pid()))
+        .unwrap()
+        .count()
 }
 
 #[test]
@@ -98,7 +105,9 @@ fn a_flood_stays_within_a_low_descriptor_limit() {
 
 fn flood(wrapper: &str, share: u64) {
     let lab = Lab::new();
-    let _dead = lab.node().enter(|| ["10.1.1.1:53", "10.1.1.1:55"].map(|a| UdpSocket::bind(a).unwrap()));
+    let _dead = lab
+        .node()
+        .enter(|| ["10.1.1.1:53", "10.1.1.1:55"].map(|a| UdpSocket::bind(a).unwrap()));
     let _live = Upstream::answering(lab.node(), 54, "192.0.2.1");
     let daemon = (server(&lab).through(wrapper))
         .config("[forward]\nupstreams = ['10.1.1.1', '10.1.1.1:55']\nzones = { live = ['10.1.1.1:54'] }")
@@ -109,18 +118,33 @@ fn flood(wrapper: &str, share: u64) {
     let bystander = lab.client6().with_timeout(Duration::from_secs(3));
     for round in 0..60 {
         for _ in 0..200 {
-            flooder.send(&query(&format!("n{}.example", rand::random::<u64>()))).unwrap();
+            flooder
+                .send(&query(&format!("n{}.example", rand::random::<u64>())))
+                .unwrap();
         }
         assert_cluster_names_answer(&lab.client());
         if round % 10 == 9 {
-            assert_eq!(bystander.addresses(&format!("n{round}.live")), ["192.0.2.1"]);
-            assert!(daemon.status()["forwarder"]["in_flight"].as_u64().unwrap() <= share);
+            assert_eq!(
+                bystander.addresses(&format!("n{round}.live")),
+                ["192.0.2.1"]
+            );
+            assert!(
+                daemon.status()["queries"]["forwarder"]["in_flight"]
+                    .as_u64()
+                    .unwrap()
+                    <= share
+            );
         }
     }
     for _ in 0..6000 {
         let mut reply = [0; 512];
         let length = flooder.recv(&mut reply).unwrap();
-        assert_eq!(Message::from_vec(&reply[..length]).unwrap().code(), ResponseCode::ServFail);
+        assert_eq!(
+            Message::from_vec(&reply[..length]).unwrap().code(),
+            ResponseCode::ServFail
+        );
     }
-    eventually("the flood's sockets are closed", || descriptors(&daemon) <= before);
+    eventually("the flood's sockets are closed", || {
+        descriptors(&daemon) <= before
+    });
 }

@@ -38,7 +38,10 @@ fn answers_and_denials_are_cached_for_every_spelling_and_transport() {
         ("gone.example", A, NXDomain, &[]),
     ] {
         let upper = name.to_uppercase();
-        let replies = [client.ask(name, record_type), client.ask_tcp(&upper, record_type)];
+        let replies = [
+            client.ask(name, record_type),
+            client.ask_tcp(&upper, record_type),
+        ];
         assert_eq!(replies[1].queries[0].name.to_ascii(), format!("{upper}."));
         for reply in replies {
             assert_eq!(reply.code(), code);
@@ -48,7 +51,10 @@ fn answers_and_denials_are_cached_for_every_spelling_and_transport() {
             assert!(matches!(ttls[..], [1..=60]), "{ttls:?}");
         }
     }
-    assert_eq!((upstream.asked().len(), daemon.queries("forwarded")), (3, 6));
+    assert_eq!(
+        (upstream.asked().len(), daemon.queries("forwarded")),
+        (3, 6)
+    );
 }
 
 #[test]
@@ -58,7 +64,9 @@ fn cache_ttl_cuts_a_longer_ttl_short() {
     let _daemon = forwarder(&lab, &format!("{GENERAL}\ncache_ttl = 1"));
     assert_eq!(lab.client().ask("www.example", A).answers[0].ttl, 1);
     upstream.behave(|asked| vec![asked.answer("192.0.2.2", 300)]);
-    eventually("the new address is served", || lab.client().addresses("www.example") == ["192.0.2.2"]);
+    eventually("the new address is served", || {
+        lab.client().addresses("www.example") == ["192.0.2.2"]
+    });
 }
 
 #[test]
@@ -77,7 +85,14 @@ fn do_and_cd_reach_the_upstream_and_have_their_own_cache_entries() {
         query.edns.insert(Edns::new()).set_dnssec_ok(dnssec_ok);
         assert_eq!(bits(&lab.client().udp(&query).unwrap()), bits(&query));
     }
-    assert_eq!(upstream.asked().iter().map(|asked| bits(&asked.query)).collect::<Vec<_>>(), all);
+    assert_eq!(
+        upstream
+            .asked()
+            .iter()
+            .map(|asked| bits(&asked.query))
+            .collect::<Vec<_>>(),
+        all
+    );
 }
 
 #[test]
@@ -91,9 +106,14 @@ fn ports_and_ids_are_not_predictable() {
         lab.client().udp(&query).unwrap();
     }
     let asked = upstream.asked().into_iter();
-    let (ports, ids): (Vec<_>, Vec<_>) = asked.map(|a| (a.source.port(), a.query.metadata.id)).unzip();
+    let (ports, ids): (Vec<_>, Vec<_>) = asked
+        .map(|a| (a.source.port(), a.query.metadata.id))
+        .unzip();
     for values in [ports, ids] {
-        let steps: HashSet<_> = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
+        let steps: HashSet<_> = values
+            .windows(2)
+            .map(|pair| pair[1].wrapping_sub(pair[0]))
+            .collect();
         assert!(steps.len() > 40, "{values:?}");
     }
 }
@@ -142,7 +162,14 @@ fn a_truncated_reply_is_fetched_over_tcp_and_cut_to_each_clients_size() {
     assert_eq!(lab.client().tcp(&query).unwrap().answers.len(), 60);
     query.edns.insert(Edns::new()).set_max_payload(1232);
     assert_eq!(lab.client().udp(&query).unwrap().answers.len(), 60);
-    assert_eq!(upstream.asked().iter().map(|a| a.over_tcp).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(
+        upstream
+            .asked()
+            .iter()
+            .map(|a| a.over_tcp)
+            .collect::<Vec<_>>(),
+        [false, true]
+    );
 }
 
 #[test]
@@ -161,14 +188,20 @@ fn a_zone_has_upstreams_of_its_own_and_a_reload_changes_them() {
     let lab = Lab::new();
     let _general = Upstream::answering(lab.node(), 53, "192.0.2.1");
     let _pods = Upstream::answering(lab.node(), 54, "192.0.2.2");
-    let zones = "zones = { 'cluster.local' = ['10.1.1.1:54'], 'k8s.hpc.cluster' = ['10.1.1.1:54'] }";
+    let zones =
+        "zones = { 'cluster.local' = ['10.1.1.1:54'], 'k8s.hpc.cluster' = ['10.1.1.1:54'] }";
     let daemon = forwarder(&lab, zones);
     assert_eq!(lab.client().ask("www.example", A).code(), Refused);
 
-    daemon.files.write("fabricdns.toml", format!("[forward]\n{GENERAL}\n{zones}"));
+    daemon
+        .files
+        .write("fabricdns.toml", format!("[forward]\n{GENERAL}\n{zones}"));
     daemon.run("reload");
     assert_eq!(lab.client().addresses("www.example"), ["192.0.2.1"]);
-    assert_eq!(lab.client().addresses("db.svc.cluster.local"), ["192.0.2.2"]);
+    assert_eq!(
+        lab.client().addresses("db.svc.cluster.local"),
+        ["192.0.2.2"]
+    );
     assert_eq!(lab.client().addresses("db.k8s.hpc.cluster"), ["192.0.2.2"]);
 }
 
@@ -177,12 +210,17 @@ fn our_cname_to_a_foreign_name_is_completed_only_with_rd() {
     let lab = Lab::new();
     let upstream = Upstream::answering(lab.node(), 53, "192.0.2.1");
     let daemon = forwarder(&lab, GENERAL);
-    daemon.cli(&["record", "add", "repo CNAME mirror.example."]).success();
+    daemon
+        .cli(&["record", "add", "repo CNAME mirror.example."])
+        .success();
     let mut query = question("repo.hpc.cluster", A);
     let reply = lab.client().udp(&query).unwrap();
     assert_eq!(reply.data(), ["mirror.example.", "192.0.2.1"]);
     assert_eq!(reply.answers[1].name, *upstream.asked()[0].name());
 
     query.metadata.recursion_desired = false;
-    assert_eq!(lab.client().udp(&query).unwrap().data(), ["mirror.example."]);
+    assert_eq!(
+        lab.client().udp(&query).unwrap().data(),
+        ["mirror.example."]
+    );
 }

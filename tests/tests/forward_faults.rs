@@ -18,8 +18,14 @@ use hickory_proto::{
 };
 
 fn forwarder(machine: &Machine, upstreams: &[&str]) -> DaemonBuilder {
-    let flags = upstreams.iter().flat_map(|upstream| ["--upstream", upstream]);
-    machine.daemon().inventory("10.1.1.1 node1\n").flags("--interface eth0 --mode userspace").args(flags)
+    let flags = upstreams
+        .iter()
+        .flat_map(|upstream| ["--upstream", upstream]);
+    machine
+        .daemon()
+        .inventory("10.1.1.1 node1\n")
+        .flags("--interface eth0 --mode userspace")
+        .args(flags)
 }
 
 #[test]
@@ -31,10 +37,17 @@ fn dead_upstreams_give_servfail_within_three_seconds() {
     assert_eq!(lab.client().ask("www.example", A).code(), ServFail);
     assert!(start.elapsed() < Duration::from_secs(3));
     assert!(silent.iter().all(|upstream| !upstream.asked().is_empty()));
-    assert!(daemon.process.log().contains("upstream 10.1.1.1:53 did not answer"));
+    assert!(
+        daemon
+            .process
+            .log()
+            .contains("upstream 10.1.1.1:53 did not answer")
+    );
 
     silent[1].behave(|asked| vec![asked.answer("192.0.2.1", 300)]);
-    eventually("the upstream is used again", || lab.client().addresses("www.example") == ["192.0.2.1"]);
+    eventually("the upstream is used again", || {
+        lab.client().addresses("www.example") == ["192.0.2.1"]
+    });
 }
 
 #[test]
@@ -45,8 +58,13 @@ fn failover_is_quick_enough_for_an_impatient_glibc_and_is_remembered() {
     let _working = Upstream::answering(lab.node(), 56, "192.0.2.1");
     let upstreams = ["10.1.1.1:53", "10.1.1.1:54", "10.1.1.1:55", "10.1.1.1:56"];
     let _daemon = forwarder(&lab.head, &upstreams).start();
-    lab.node().write_etc("resolv.conf", "nameserver 10.1.0.1\noptions timeout:1 attempts:2\n");
-    let found = lab.node().enter(|| ("www.example", 80).to_socket_addrs().unwrap().next());
+    lab.node().write_etc(
+        "resolv.conf",
+        "nameserver 10.1.0.1\noptions timeout:1 attempts:2\n",
+    );
+    let found = lab
+        .node()
+        .enter(|| ("www.example", 80).to_socket_addrs().unwrap().next());
     assert_eq!(found.unwrap().to_string(), "192.0.2.1:80");
 
     let before = silent.asked().len();
@@ -90,7 +108,9 @@ fn a_stale_answer_is_served_while_the_upstream_is_down() {
     });
 
     upstream.behave(|asked| vec![asked.answer("192.0.2.2", 300)]);
-    eventually("the answer is fresh", || lab.client().addresses("www.example") == ["192.0.2.2"]);
+    eventually("the answer is fresh", || {
+        lab.client().addresses("www.example") == ["192.0.2.2"]
+    });
 }
 
 #[test]
@@ -99,7 +119,9 @@ fn forged_and_mismatched_replies_are_passed_over() {
     let _upstream = Upstream::start(lab.node(), 53, |asked| {
         let forged = asked.answer("192.0.2.66", 300);
         let other_port = UdpSocket::bind("0.0.0.0:0").unwrap();
-        other_port.send_to(&forged.to_vec().unwrap(), asked.source).unwrap();
+        other_port
+            .send_to(&forged.to_vec().unwrap(), asked.source)
+            .unwrap();
 
         let mut replies = vec![forged; 6];
         replies[0].metadata.id ^= 1;
@@ -130,7 +152,10 @@ fn forwarding_to_itself_is_refused_at_the_start() {
     let lab = Lab::new();
     for listen in ["", "--listen 0.0.0.0:53"] {
         let error = forwarder(&lab.head, &["10.1.0.1"]).flags(listen).refused();
-        assert!(error.contains("10.1.0.1:53 is this server itself"), "{error}");
+        assert!(
+            error.contains("10.1.0.1:53 is this server itself"),
+            "{error}"
+        );
     }
 }
 
@@ -143,7 +168,9 @@ fn a_loop_through_another_server_ends_after_a_few_queries() {
     assert_eq!(client.ask("www.example", A).code(), ServFail);
     assert_eq!(client.addresses("node1"), ["10.1.1.1"]);
     for daemon in [head, other] {
-        eventually("no query is in flight", || daemon.status()["forwarder"]["in_flight"] == 0);
+        eventually("no query is in flight", || {
+            daemon.status()["queries"]["forwarder"]["in_flight"] == 0
+        });
         assert!((1..=5).contains(&daemon.queries("forwarded")));
     }
 }

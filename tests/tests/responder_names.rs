@@ -44,7 +44,10 @@ fn cluster_names_are_answered_here(mode: &str) {
     let upstream = Upstream::start(lab.node(), 53, |asked| vec![asked.denial(NXDomain, 60)]);
     let daemon = (lab.head.daemon().inventory(HOSTS))
         .file("second", "10.1.1.30 node2\n10.1.1.9 later\n")
-        .flags(&format!("--inventory second --interface eth0 --mode {mode} --upstream {}", upstream.address))
+        .flags(&format!(
+            "--inventory second --interface eth0 --mode {mode} --upstream {}",
+            upstream.address
+        ))
         .start();
     let positive: [(&str, RecordType, &[&str]); 12] = [
         ("NoDe1.hpc.CLUSTER", A, &["10.1.1.9", "10.1.1.2"]),
@@ -85,14 +88,25 @@ fn cluster_names_are_answered_here(mode: &str) {
     }
     assert!(upstream.asked().is_empty());
 
-    let foreign = ["www.example.edu", "node3", &reverse_name("192.0.2.8"), &reverse_name("10.1.2.1")];
+    let foreign = [
+        "www.example.edu",
+        "node3",
+        &reverse_name("192.0.2.8"),
+        &reverse_name("10.1.2.1"),
+    ];
     for name in foreign {
         let reply = lab.client().ask(name, A);
-        assert_eq!((reply.code(), reply.metadata.authoritative), (NXDomain, false));
+        assert_eq!(
+            (reply.code(), reply.metadata.authoritative),
+            (NXDomain, false)
+        );
     }
     assert_eq!(upstream.asked().len(), foreign.len());
     assert_eq!(daemon.queries("forwarded"), 4);
-    assert_eq!(daemon.queries("kernel") + daemon.queries("userspace"), 4 * (12 + 7));
+    assert_eq!(
+        daemon.queries("kernel") + daemon.queries("userspace"),
+        4 * (12 + 7)
+    );
     let log = daemon.process.log();
     for warning in ["inventory:1", "underscore", "second:1"] {
         assert!(log.contains(warning), "{log}");
@@ -102,10 +116,14 @@ fn cluster_names_are_answered_here(mode: &str) {
 #[test]
 fn the_serial_rises_with_a_change_and_never_falls() {
     let lab = Lab::new();
-    let mut daemon = (lab.head.daemon().inventory(HOSTS)).flags("--interface eth0 --mode userspace").start();
+    let mut daemon = (lab.head.daemon().inventory(HOSTS))
+        .flags("--interface eth0 --mode userspace")
+        .start();
     let serial = || {
         let soa = lab.client().ask("hpc.cluster", SOA).data().remove(0);
-        let rest = soa.strip_prefix("ns1.hpc.cluster. admin.hpc.cluster. ").unwrap();
+        let rest = soa
+            .strip_prefix("ns1.hpc.cluster. admin.hpc.cluster. ")
+            .unwrap();
         rest.split(' ').next().unwrap().parse::<u32>().unwrap()
     };
     let first = serial();
@@ -119,15 +137,26 @@ fn the_serial_rises_with_a_change_and_never_falls() {
 #[test]
 fn without_an_upstream_other_names_are_refused() {
     let lab = Lab::new();
-    let _daemon = lab.head.daemon().inventory(HOSTS).flags("--interface eth0").start();
+    let _daemon = lab
+        .head
+        .daemon()
+        .inventory(HOSTS)
+        .flags("--interface eth0")
+        .start();
     let reply = ask(&lab.client(), "www.example.edu", A);
-    assert_eq!((reply.code(), reply.metadata.recursion_available), (Refused, false));
+    assert_eq!(
+        (reply.code(), reply.metadata.recursion_available),
+        (Refused, false)
+    );
 }
 
 #[test]
 fn a_client_outside_allow_is_refused() {
     let lab = Lab::new();
-    let _daemon = (lab.head.daemon().inventory(HOSTS)).config("allow = ['fd00:1::/64']").flags("--interface eth0").start();
+    let _daemon = (lab.head.daemon().inventory(HOSTS))
+        .config("allow = ['fd00:1::/64']")
+        .flags("--interface eth0")
+        .start();
     assert_eq!(ask(&lab.client(), "node2", A).code(), Refused);
     assert_eq!(ask(&lab.client6(), "node2", A).data(), ["10.1.1.3"]);
 }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use fabricdns_tests::{
-    Client, DaemonBuilder, Lab, Message, PATIENCE, RecordType::A, Reply, ResponseCode, Signal, Upstream, question,
+    Client, DaemonBuilder, Lab, Message, PATIENCE, RecordType::A, Reply, ResponseCode, Signal,
+    Upstream, question,
 };
 use nix::{
     net::if_::if_nametoindex,
@@ -16,7 +17,9 @@ use nix::{
 };
 
 fn userspace(lab: &Lab, flags: &str) -> DaemonBuilder {
-    (lab.head.daemon().inventory(&lab.hosts())).flags("--mode userspace").flags(flags)
+    (lab.head.daemon().inventory(&lab.hosts()))
+        .flags("--mode userspace")
+        .flags(flags)
 }
 
 fn numbered(name: &str, id: u16) -> Vec<u8> {
@@ -32,11 +35,20 @@ fn a_wildcard_listener_replies_from_the_address_that_was_asked() {
         lab.head.run(&format!("ip address add {address} dev eth0"));
     }
     let upstream = Upstream::answering(lab.node(), 53, "192.0.2.1");
-    let _daemon = userspace(&lab, "--listen 0.0.0.0:53 --listen [::]:53 --listen 10.1.0.1:53")
-        .flags(&format!("--upstream {}", upstream.address))
-        .start();
+    let _daemon = userspace(
+        &lab,
+        "--listen 0.0.0.0:53 --listen [::]:53 --listen 10.1.0.1:53",
+    )
+    .flags(&format!("--upstream {}", upstream.address))
+    .start();
     let link = lab.node().enter(|| if_nametoindex("eth0").unwrap());
-    let servers = ["10.1.0.1:53", "10.1.0.2:53", "[fd00:1::1]:53", "[fd00:1::2]:53", &format!("[fe80::53%{link}]:53")];
+    let servers = [
+        "10.1.0.1:53",
+        "10.1.0.2:53",
+        "[fd00:1::1]:53",
+        "[fd00:1::2]:53",
+        &format!("[fe80::53%{link}]:53"),
+    ];
     for server in servers {
         // The client's socket is connected, and hears no other address.
         let client = lab.node().client(server.parse::<SocketAddr>().unwrap());
@@ -54,13 +66,19 @@ fn responses_and_broadcast_queries_get_no_reply() {
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut response = numbered("node1", 2);
     response[2] |= 0x80;
-    socket.send_to(&numbered("node1", 1), "10.1.255.255:53").unwrap();
+    socket
+        .send_to(&numbered("node1", 1), "10.1.255.255:53")
+        .unwrap();
     socket.send_to(&response, "10.1.0.1:53").unwrap();
-    socket.send_to(&numbered("node1", 3), "10.1.0.1:53").unwrap();
+    socket
+        .send_to(&numbered("node1", 3), "10.1.0.1:53")
+        .unwrap();
     let mut reply = [0; 512];
     socket.recv(&mut reply).unwrap();
     assert_eq!(reply[..2], [0, 3]);
-    socket.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_millis(300)))
+        .unwrap();
     assert!(socket.recv(&mut reply).is_err());
 }
 
@@ -73,7 +91,8 @@ fn an_address_is_served_from_the_moment_it_arrives() {
         .start();
     let link = lab.node().enter(|| if_nametoindex("eth0").unwrap());
     for (address, prefix) in [("10.1.0.9", 16), ("fd00:1::9", 64), ("fe80::9", 64)] {
-        lab.head.run(&format!("ip address add {address}/{prefix} dev eth0"));
+        lab.head
+            .run(&format!("ip address add {address}/{prefix} dev eth0"));
         let client = match address.parse().unwrap() {
             IpAddr::V4(address) => lab.node().client((address, 53)),
             IpAddr::V6(address) => lab.node().client(SocketAddrV6::new(address, 53, 0, link)),
@@ -89,7 +108,10 @@ fn a_second_daemon_finds_the_port_in_use() {
     let _first = userspace(&lab, "--listen 10.1.0.1:53").start();
     for address in ["10.1.0.1:53", "0.0.0.0:53"] {
         let error = userspace(&lab, &format!("--listen {address}")).refused();
-        assert!(error.contains(&format!("{address} (UDP)")) && error.contains("in use"), "{error}");
+        assert!(
+            error.contains(&format!("{address} (UDP)")) && error.contains("in use"),
+            "{error}"
+        );
     }
     assert_eq!(lab.client().addresses("node1"), ["10.1.1.1"]);
 }
@@ -112,15 +134,27 @@ fn a_burst_of_thousands_of_queries_waits_for_a_busy_daemon() {
     }
     daemon.process.signal(Signal::SIGCONT);
     let mut reply = [0; 512];
-    let receive = |_| socket.recv(&mut reply).map(|_| [reply[0], reply[1]]).unwrap();
-    assert_eq!((0..BURST).map(receive).collect::<HashSet<_>>().len(), BURST.into());
+    let receive = |_| {
+        socket
+            .recv(&mut reply)
+            .map(|_| [reply[0], reply[1]])
+            .unwrap()
+    };
+    assert_eq!(
+        (0..BURST).map(receive).collect::<HashSet<_>>().len(),
+        usize::from(BURST)
+    );
 }
 
 #[test]
 fn pipelined_cluster_names_overtake_a_forwarded_one() {
     let lab = Lab::new();
     let silent = Upstream::start(lab.node(), 53, |_| Vec::new());
-    let _daemon = userspace(&lab, &format!("--listen 10.1.0.1:53 --upstream {}", silent.address)).start();
+    let _daemon = userspace(
+        &lab,
+        &format!("--listen 10.1.0.1:53 --upstream {}", silent.address),
+    )
+    .start();
     let mut pipeline = Vec::new();
     for id in 0..=200 {
         let query = numbered(if id == 0 { "www.example" } else { "node1" }, id);
@@ -136,7 +170,11 @@ fn pipelined_cluster_names_overtake_a_forwarded_one() {
     stream.shutdown(Shutdown::Write).unwrap();
     let frames = std::iter::from_fn(|| Client::read_frame(&mut stream).ok());
     let replies = frames.map(|frame| Message::from_vec(&frame).unwrap());
-    let replies: Vec<_> = replies.map(|reply| (reply.metadata.id, reply.code())).collect();
-    let expected = (1..=200).map(|id| (id, ResponseCode::NoError)).chain([(0, ResponseCode::ServFail)]);
+    let replies: Vec<_> = replies
+        .map(|reply| (reply.metadata.id, reply.code()))
+        .collect();
+    let expected = (1..=200)
+        .map(|id| (id, ResponseCode::NoError))
+        .chain([(0, ResponseCode::ServFail)]);
     assert_eq!(replies, expected.collect::<Vec<_>>());
 }

@@ -29,7 +29,12 @@ const PROBES: [(&str, &str, &str, Option<&str>); 14] = [
     ("+edns=1 +ednsopt=100", "BADVERS", "qr", EDNS),
     ("+edns=0 +dnssec", "NOERROR", "qr aa", EDNS_DO),
     ("+edns=1 +dnssec", "BADVERS", "qr", EDNS_DO),
-    ("+edns=0 +cookie +nsid +expire +subnet=0.0.0.0/0", "NOERROR", "qr aa", EDNS),
+    (
+        "+edns=0 +cookie +nsid +expire +subnet=0.0.0.0/0",
+        "NOERROR",
+        "qr aa",
+        EDNS,
+    ),
 ];
 
 #[test]
@@ -48,37 +53,99 @@ fn the_probes_pass_over_tcp() {
 fn probe(transport: &str) -> (u64, u64) {
     let lab = Lab::new();
     let pool: String = (1..=40).map(|n| format!("10.1.2.{n} pool\n")).collect();
-    let daemon = (lab.head.daemon().inventory(&(lab.hosts() + &pool))).flags("--interface eth0 --mode native").start();
+    let daemon = (lab.head.daemon().inventory(&(lab.hosts() + &pool)))
+        .flags("--interface eth0 --mode native")
+        .start();
     let dig = |options: &str| {
         let common = "+noad +norec +nocookie +noednsneg +ignore +tries=1";
-        lab.node().run(&format!("dig @{} {common} {transport} {options}", lab.head.ipv4))
+        lab.node().run(&format!(
+            "dig @{} {common} {transport} {options}",
+            lab.head.ipv4
+        ))
     };
     for (name, record_type) in QUESTIONS {
         for (options, status, flags, opt) in PROBES {
             let output = dig(&format!("{options} {name} {record_type}"));
-            expect(&output, status, flags, usize::from(status == "NOERROR"), opt);
+            expect(
+                &output,
+                status,
+                flags,
+                usize::from(status == "NOERROR"),
+                opt,
+            );
             let answer = section(&output, "ANSWER SECTION");
-            assert!(answer.iter().all(|line| line.split_whitespace().nth(3) == Some(record_type)), "{output}");
+            assert!(
+                answer
+                    .iter()
+                    .all(|line| line.split_whitespace().nth(3) == Some(record_type)),
+                "{output}"
+            );
         }
-        expect(&dig(&format!("+noedns {name} TYPE1000")), "NOERROR", "qr aa", 0, PLAIN);
-        expect(&dig(&format!("+dnssec +bufsize=512 {name} DNSKEY")), "NOERROR", "qr aa", 0, EDNS_DO);
-        expect(&dig(&format!("+noedns +opcode=15 {name} {record_type}")), "NOTIMP", "qr", 0, PLAIN);
+        expect(
+            &dig(&format!("+noedns {name} TYPE1000")),
+            "NOERROR",
+            "qr aa",
+            0,
+            PLAIN,
+        );
+        expect(
+            &dig(&format!("+dnssec +bufsize=512 {name} DNSKEY")),
+            "NOERROR",
+            "qr aa",
+            0,
+            EDNS_DO,
+        );
+        expect(
+            &dig(&format!("+noedns +opcode=15 {name} {record_type}")),
+            "NOTIMP",
+            "qr",
+            0,
+            PLAIN,
+        );
     }
-    expect(&dig("+noedns +opcode=15 +header-only"), "NOTIMP", "qr", 0, PLAIN);
-    let (flags, answers) = if transport == "+tcp" { ("qr aa", 40) } else { ("qr aa tc", 0) };
-    expect(&dig("+dnssec +bufsize=512 pool.hpc.cluster A"), "NOERROR", flags, answers, EDNS_DO);
+    expect(
+        &dig("+noedns +opcode=15 +header-only"),
+        "NOTIMP",
+        "qr",
+        0,
+        PLAIN,
+    );
+    let (flags, answers) = if transport == "+tcp" {
+        ("qr aa", 40)
+    } else {
+        ("qr aa tc", 0)
+    };
+    expect(
+        &dig("+dnssec +bufsize=512 pool.hpc.cluster A"),
+        "NOERROR",
+        flags,
+        answers,
+        EDNS_DO,
+    );
     (daemon.queries("kernel"), daemon.queries("userspace"))
 }
 
 #[track_caller]
 fn expect(output: &str, status: &str, flags: &str, answers: usize, opt: Option<&str>) {
     assert!(output.contains(&format!("status: {status},")), "{output}");
-    assert!(output.contains(&format!(";; flags: {flags}; QUERY")), "{output}");
+    assert!(
+        output.contains(&format!(";; flags: {flags}; QUERY")),
+        "{output}"
+    );
     assert_eq!(section(output, "ANSWER SECTION").len(), answers, "{output}");
-    assert_eq!(section(output, "OPT PSEUDOSECTION"), opt.as_slice(), "{output}");
+    assert_eq!(
+        section(output, "OPT PSEUDOSECTION"),
+        opt.as_slice(),
+        "{output}"
+    );
 }
 
 fn section<'a>(output: &'a str, title: &str) -> Vec<&'a str> {
-    let lines = output.lines().skip_while(|line| !line.contains(title)).skip(1);
-    lines.take_while(|line| !line.is_empty() && !line.starts_with(";;")).collect()
+    let lines = output
+        .lines()
+        .skip_while(|line| !line.contains(title))
+        .skip(1);
+    lines
+        .take_while(|line| !line.is_empty() && !line.starts_with(";;"))
+        .collect()
 }

@@ -8,18 +8,33 @@ use crate::formats::record::parse_line;
 const SOA: &str = "SOA";
 
 fn key(record_type: RecordType) -> Key {
-    Key { name: "www.example".parse().unwrap(), record_type, dnssec_ok: false, checking_disabled: false }
+    Key {
+        name: "www.example".parse().unwrap(),
+        record_type,
+        dnssec_ok: false,
+        checking_disabled: false,
+    }
 }
 
 fn judge(key: &Key, reply: &[u8]) -> Verdict {
-    Request { key, id: 7, edns: true }.judge(reply)
+    Request {
+        key,
+        id: 7,
+        edns: true,
+    }
+    .judge(reply)
 }
 
 /// Compressed by hickory.
 fn reply(key: &Key, answers: &[&str], authority: &[&str]) -> Vec<u8> {
     let record = |line: &&str| {
         if *line == SOA {
-            let data = [&b"\x02ns\x07example\0\x05admin\x07example\0"[..], &[0; 19], &[30]].concat();
+            let data = [
+                &b"\x02ns\x07example\0\x05admin\x07example\0"[..],
+                &[0; 19],
+                &[30],
+            ]
+            .concat();
             let data = crate::dns::Data::from_wire(RecordType::SOA, &data).unwrap();
             return data.to_record(&"example".parse().unwrap(), 900);
         }
@@ -67,9 +82,15 @@ fn a_negative_answer_lasts_as_its_soa_says_and_not_without_one() {
 
 #[test]
 fn any_keeps_one_type() {
-    let answers = ["www.example. 9 MX 1 mail.example.", "www.example. 9 A 192.0.2.1"];
+    let answers = [
+        "www.example. 9 MX 1 mail.example.",
+        "www.example. 9 A 192.0.2.1",
+    ];
     let kept = resolved(RecordType::ANY, &answers, &[]).answers;
-    assert_eq!(kept.iter().map(|r| r.record_type).collect::<Vec<_>>(), [RecordType::MX]);
+    assert_eq!(
+        kept.iter().map(|r| r.record_type).collect::<Vec<_>>(),
+        [RecordType::MX]
+    );
 }
 
 #[test]
@@ -80,7 +101,14 @@ fn referrals_cname_loops_and_pointer_loops_are_useless() {
     pointer_loop[owner + 1] = owner as u8;
     for reply in [
         reply(&key, &[], &["example. 9 NS ns.example."]),
-        reply(&key, &["www.example. 9 CNAME a.example.", "a.example. 9 CNAME www.example."], &[]),
+        reply(
+            &key,
+            &[
+                "www.example. 9 CNAME a.example.",
+                "a.example. 9 CNAME www.example.",
+            ],
+            &[],
+        ),
         pointer_loop,
     ] {
         assert_eq!(judge(&key, &reply), Verdict::Useless);
@@ -100,7 +128,14 @@ fn a_reply_that_is_cut_inside_a_record_still_says_that_it_is_truncated() {
 #[test]
 fn no_mutated_reply_is_believed_unless_its_id_and_question_are_ours() {
     let (key, mut random) = (key(RecordType::A), StdRng::seed_from_u64(5452));
-    let good = reply(&key, &["www.example. 9 CNAME a.example.", "a.example. 9 A 192.0.2.1"], &[SOA]);
+    let good = reply(
+        &key,
+        &[
+            "www.example. 9 CNAME a.example.",
+            "a.example. 9 A 192.0.2.1",
+        ],
+        &[SOA],
+    );
     let question = 12..12 + key.name.wire().len() + 4;
     for _ in 0..20_000 {
         let mut mutated = good.clone();

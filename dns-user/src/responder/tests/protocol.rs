@@ -12,7 +12,14 @@ fn site() -> Site {
 
 fn opt(payload: u16, ttl: u32, options: &[u8]) -> Vec<u8> {
     let len = (options.len() as u16).to_be_bytes();
-    [&[0, 0, 41][..], &payload.to_be_bytes(), &ttl.to_be_bytes(), &len, options].concat()
+    [
+        &[0, 0, 41][..],
+        &payload.to_be_bytes(),
+        &ttl.to_be_bytes(),
+        &len,
+        options,
+    ]
+    .concat()
 }
 
 fn cookie(len: u8) -> Vec<u8> {
@@ -31,7 +38,9 @@ fn code(query: &[u8]) -> ResponseCode {
 }
 
 fn addresses(name: &str, count: u32) -> String {
-    (0..count).map(|n| format!("{name} A 10.7.{}.{}\n", n / 256, n % 256)).collect()
+    (0..count)
+        .map(|n| format!("{name} A 10.7.{}.{}\n", n / 256, n % 256))
+        .collect()
 }
 
 #[test]
@@ -44,17 +53,26 @@ fn a_reply_has_exactly_the_layout_of_the_kernels() {
         b"\xc0\x0c\0\x01\0\x01\0\0\x01\x2c\0\x04\x0a\x01\x01\x01",
         b"\0\0\x29\x04\xd0\0\0\x80\0\0\0",
     ];
-    assert_eq!(site().send(CLIENT, Transport::Udp, &query).1, expected.concat());
+    assert_eq!(
+        site().send(CLIENT, Transport::Udp, &query).1,
+        expected.concat()
+    );
 }
 
 #[test]
 fn a_reply_is_truncated_exactly_at_the_clients_limit() {
     for (payload, most) in [(None, 29), (Some(0), 29), (Some(800), 47), (Some(4096), 74)] {
-        let edns: Vec<_> = payload.map(|payload| opt(payload, 0, &[])).into_iter().collect();
+        let edns: Vec<_> = payload
+            .map(|payload| opt(payload, 0, &[]))
+            .into_iter()
+            .collect();
         for (count, expected) in [(most, (false, most)), (most + 1, (true, 0))] {
             let site = Site::new(&[&zone(&addresses("pool", count))]);
             let reply = site.reply(Transport::Udp, &query("pool.hpc.cluster", &edns));
-            assert_eq!((reply.metadata.truncation, reply.answers.len() as u32), expected);
+            assert_eq!(
+                (reply.metadata.truncation, reply.answers.len() as u32),
+                expected
+            );
             assert_eq!(reply.edns.is_some(), payload.is_some());
         }
     }
@@ -63,23 +81,44 @@ fn a_reply_is_truncated_exactly_at_the_clients_limit() {
 #[test]
 fn the_largest_address_set_fits_over_tcp_behind_a_cname_too() {
     let long = "p".repeat(63);
-    let site = Site::new(&[&zone(&format!("short CNAME {long}\n{}", addresses(&long, 2000)))]);
+    let site = Site::new(&[&zone(&format!(
+        "short CNAME {long}\n{}",
+        addresses(&long, 2000)
+    ))]);
     let reply = site.reply(Transport::Tcp, &query("short.hpc.cluster", &[]));
     assert_eq!(reply.answers.len(), 2001);
-    assert_eq!(reply.answers[2000].to_string(), format!("{long}.hpc.cluster. 300 IN A 10.7.7.207"));
+    assert_eq!(
+        reply.answers[2000].to_string(),
+        format!("{long}.hpc.cluster. 300 IN A 10.7.7.207")
+    );
 }
 
 #[test]
 fn the_srv_records_of_ten_slurm_controllers_fit_in_512_bytes() {
-    let records: String = (0..10).map(|n| format!("_slurmctld._tcp SRV {n} 0 6817 controller{n}\n")).collect();
-    assert_eq!(Site::new(&[&zone(&records)]).data("_slurmctld._tcp.hpc.cluster", SRV).len(), 10);
+    let records: String = (0..10)
+        .map(|n| format!("_slurmctld._tcp SRV {n} 0 6817 controller{n}\n"))
+        .collect();
+    assert_eq!(
+        Site::new(&[&zone(&records)])
+            .data("_slurmctld._tcp.hpc.cluster", SRV)
+            .len(),
+        10
+    );
 }
 
 #[test]
 fn a_cookie_must_have_a_legal_length() {
     for len in 0..=41 {
-        let expected = if len == 8 || (16..=40).contains(&len) { NoError } else { FormErr };
-        assert_eq!(code(&query("node1", &[opt(1232, 0, &cookie(len))])), expected, "{len}");
+        let expected = if len == 8 || (16..=40).contains(&len) {
+            NoError
+        } else {
+            FormErr
+        };
+        assert_eq!(
+            code(&query("node1", &[opt(1232, 0, &cookie(len))])),
+            expected,
+            "{len}"
+        );
     }
 }
 
@@ -95,7 +134,10 @@ fn a_broken_opt_record_gets_formerr_with_an_opt_record() {
 
 #[test]
 fn a_later_edns_version_gets_badvers_whatever_its_options() {
-    assert_eq!(u16::from(code(&query("node1", &[opt(1232, 1 << 16, &[9])]))), 16);
+    assert_eq!(
+        u16::from(code(&query("node1", &[opt(1232, 1 << 16, &[9])]))),
+        16
+    );
 }
 
 #[test]
@@ -140,19 +182,34 @@ fn transfers_notifies_updates_and_signed_queries_are_handed_over() {
     let signed = query("node1", &[vec![0, 0, 250, 0, 255, 0, 0, 0, 0, 0, 0]]);
     let axfr = question("hpc.cluster", RecordType::AXFR).to_vec().unwrap();
     for message in [with_opcode(4), with_opcode(5), signed, axfr] {
-        assert_eq!(site().send(CLIENT, Transport::Tcp, &message).0, Action::Transfer);
+        assert_eq!(
+            site().send(CLIENT, Transport::Tcp, &message).0,
+            Action::Transfer
+        );
     }
 }
 
 #[test]
 fn responses_and_sources_that_are_not_one_socket_get_nothing() {
     let (site, good) = (site(), query("node1", &[]));
-    for source in ["10.1.1.1:0", "255.255.255.255:53", "224.0.0.251:5353", "[ff02::1]:53", "0.0.0.0:68"] {
-        assert_eq!(site.send(source, Transport::Udp, &good), (Action::Ignore(Reason::BadAddress), vec![]));
+    for source in [
+        "10.1.1.1:0",
+        "255.255.255.255:53",
+        "224.0.0.251:5353",
+        "[ff02::1]:53",
+        "0.0.0.0:68",
+    ] {
+        assert_eq!(
+            site.send(source, Transport::Udp, &good),
+            (Action::Ignore(Reason::BadAddress), vec![])
+        );
     }
     let response = site.send(CLIENT, Transport::Udp, &good).1;
     for message in [&response, &good[..11]] {
-        assert_eq!(site.send(CLIENT, Transport::Udp, message), (Action::Ignore(Reason::NotAQuery), vec![]));
+        assert_eq!(
+            site.send(CLIENT, Transport::Udp, message),
+            (Action::Ignore(Reason::NotAQuery), vec![])
+        );
     }
 }
 
@@ -169,7 +226,10 @@ fn every_reply_to_a_mutated_query_is_well_formed() {
         let (action, reply) = site.send(CLIENT, Transport::Udp, &mutated);
         if let Action::Reply(_) = action {
             let again = Query::parse(&[&reply[..2], &[0], &reply[3..]].concat()).unwrap();
-            assert!(!again.is_malformed && reply[..2] == mutated[..2], "{mutated:?}");
+            assert!(
+                !again.is_malformed && reply[..2] == mutated[..2],
+                "{mutated:?}"
+            );
         }
     }
 }
