@@ -28,11 +28,7 @@ impl Args {
         for warning in loaded.warnings.iter().chain(&loaded.disabled) {
             log::warn!("{warning}");
         }
-        let status = daemon.status_if_running().unwrap_or_else(|error| {
-            log::warn!("{error:#}");
-            None
-        });
-        let report = block_on(doctor::run(&loaded.config, status.as_ref()))?;
+        let report = block_on(doctor::run(&loaded.config, daemon))?;
         match self.json {
             true => output::print_json(&report)?,
             false => output::print(&report.to_string())?,

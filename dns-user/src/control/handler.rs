@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     daemon::Handle,
+    doctor::pointers,
     edits,
     export::{self, Rendered},
     observe::{self, count, explain, listing, trace},
@@ -82,6 +83,10 @@ impl Handler {
                 client.send_output(&text).await
             }
             Request::Trace => self.trace(client).await,
+            Request::AuditPointers => {
+                let audit = |s: &Snapshot| Ok(serde_json::to_string(&pointers::audit(s))?.into());
+                self.list(client, audit).await
+            }
         }
     }
 

@@ -19,13 +19,23 @@ pub const MAX_REQUEST_BYTES: usize = crate::limits::SOURCE_BYTES as usize;
 pub enum Request {
     Status,
     Edit(edits::Request),
-    Reload { force: bool },
+    Reload {
+        force: bool,
+    },
     Detach,
-    ListHosts { json: bool },
-    ListRecords { json: bool },
+    ListHosts {
+        json: bool,
+    },
+    ListRecords {
+        json: bool,
+    },
     Export(export::Request),
-    Explain { subject: String },
+    Explain {
+        subject: String,
+    },
     Trace,
+    /// For `doctor`. The output is JSON.
+    AuditPointers,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -95,7 +95,7 @@ impl Running {
                 () = self.links.changed() => self.follow_links(),
                 Some(command) = self.commands.recv() => match command {
                     Command::Reload { force, reply } => self.reload(&reread, force, Some(reply)),
-                    Command::Detach(reply) => drop(reply.send(self.detach().await)),
+                    Command::Detach(reply) => drop(reply.send(self.detach())),
                 },
             }
         };
@@ -129,14 +129,8 @@ impl Running {
         self.handle.worker.send(|p| p.set_audience(audience));
     }
 
-    /// Addresses are still followed afterwards, by links that attach nothing.
-    async fn detach(&mut self) -> Result<()> {
-        let config = Config {
-            mode: Mode::Userspace,
-            ..Config::clone(&self.config())
-        };
-        let plain = Links::new(&config).await?;
-        let detached = std::mem::replace(&mut self.links, plain).detach();
+    fn detach(&mut self) -> Result<()> {
+        let detached = self.links.detach();
         self.follow_links();
         detached?;
         log::info!("detached; userspace answers everything until a restart");

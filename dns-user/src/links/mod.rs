@@ -9,7 +9,7 @@ mod bpf_link;
 pub mod choice;
 mod clsact;
 mod follow;
-mod netlink;
+pub mod netlink;
 pub mod pins;
 mod placement;
 pub mod privileges;
@@ -58,7 +58,7 @@ pub struct Links {
     state_dir: PathBuf,
     topology: Arc<Topology>,
     updates: watch::Receiver<Arc<Topology>>,
-    /// `None` until [`Links::attach`].
+    /// `None` before [`Links::attach`] and after [`Links::detach`].
     placements: Option<Placements>,
 }
 
@@ -161,14 +161,29 @@ impl Links {
     }
 
     pub fn status(&self) -> Vec<InterfaceStatus> {
-        self.placements
-            .as_ref()
-            .map_or_else(Vec::new, Placements::status)
+        let in_userspace = |reason: &String| {
+            let interfaces = self.selection.interfaces(&self.topology).into_iter();
+            let status = |(name, _): (&str, _)| InterfaceStatus {
+                name: name.to_owned(),
+                mode: Mode::Userspace,
+                reason: reason.clone(),
+            };
+            interfaces.map(status).collect()
+        };
+        match &self.placements {
+            Some(placements) => placements.status(),
+            None => self
+                .userspace_only
+                .as_ref()
+                .map_or_else(Vec::new, in_userspace),
+        }
     }
 
-    /// Removes the programs and their pins at once.
-    pub fn detach(self) -> Result<()> {
-        self.placements.map_or(Ok(()), Placements::detach)
+    /// Removes the programs and their pins at once. Addresses are still followed afterwards.
+    pub fn detach(&mut self) -> Result<()> {
+        let detached = self.placements.take().map_or(Ok(()), Placements::detach);
+        self.userspace_only = Some("detached".into());
+        detached
     }
 
     fn visible(&self) -> impl PartialEq + Send + use<> {

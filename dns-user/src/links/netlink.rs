@@ -7,11 +7,14 @@ use std::io;
 
 use rtnetlink::{
     packet_core::{
-        ErrorBuffer, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST,
-        NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NlasIterator,
+        DefaultNla, Emitable, ErrorBuffer, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR,
+        NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
     },
     packet_route::RouteNetlinkMessage,
-    sys::{Socket, protocols::NETLINK_ROUTE},
+    sys::{
+        Socket,
+        protocols::{NETLINK_GENERIC, NETLINK_ROUTE},
+    },
 };
 
 /// How often a listing is begun before a machine that never stops changing is reported.
@@ -19,28 +22,56 @@ const DUMP_ATTEMPTS: usize = 20;
 
 /// Asks for a change and waits until it is made.
 pub(super) fn change(message: RouteNetlinkMessage, flags: u16) -> io::Result<()> {
-    exchange(message, flags | NLM_F_ACK).map(drop)
+    exchange(&message, flags | NLM_F_ACK).map(drop)
 }
 
 /// Asks for a listing, and returns the body of each message in it.
 pub(super) fn dump(message: &RouteNetlinkMessage) -> io::Result<Vec<Vec<u8>>> {
     for _ in 1..DUMP_ATTEMPTS {
-        match exchange(message.clone(), NLM_F_DUMP) {
+        match exchange(message, NLM_F_DUMP) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             result => return result,
         }
     }
-    exchange(message.clone(), NLM_F_DUMP)
+    exchange(message, NLM_F_DUMP)
 }
 
-fn exchange(message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>>> {
-    let mut request = NetlinkMessage::from(message);
-    request.header.flags = NLM_F_REQUEST | flags;
-    request.finalize();
-    let mut bytes = vec![0; request.buffer_len()];
-    request.serialize(&mut bytes);
-    let socket = Socket::new(NETLINK_ROUTE)?;
-    socket.send(&bytes, 0)?;
+/// Sends a generic netlink command with one attribute, and returns one attribute of the reply.
+pub fn ask_generic<const N: usize>(
+    (family, command): (u16, u8),
+    (kind, value): (u16, &[u8]),
+    wanted: u16,
+) -> Option<[u8; N]> {
+    let (header, attribute) = ([command, 1, 0, 0], DefaultNla::new(kind, value.to_vec()));
+    let mut body = header.to_vec();
+    body.extend(emitted(&attribute));
+    let bodies = exchange_bytes(NETLINK_GENERIC, family, NLM_F_ACK, &body).ok()?;
+    let attributes = Attributes::after_header(bodies.first()?, header.len());
+    attributes.bytes(wanted)?.try_into().ok()
+}
+
+fn emitted(part: &impl Emitable) -> Vec<u8> {
+    let mut bytes = vec![0; part.buffer_len()];
+    part.emit(&mut bytes);
+    bytes
+}
+
+fn exchange(message: &RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>>> {
+    exchange_bytes(
+        NETLINK_ROUTE,
+        message.message_type(),
+        flags,
+        &emitted(message),
+    )
+}
+
+fn exchange_bytes(protocol: isize, kind: u16, flags: u16, body: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    let mut header = NetlinkHeader::default();
+    header.length = (header.buffer_len() + body.len()) as u32;
+    header.message_type = kind;
+    header.flags = NLM_F_REQUEST | flags;
+    let socket = Socket::new(protocol)?;
+    socket.send(&[&emitted(&header), body].concat(), 0)?;
 
     let mut bodies = Vec::new();
     loop {
