@@ -11,6 +11,7 @@ pub mod dist;
 mod etcd;
 mod kubernetes;
 mod lab;
+mod links;
 mod machine;
 mod process;
 mod replication;

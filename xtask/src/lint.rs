@@ -10,7 +10,8 @@ use crate::{
 };
 
 /// Each feature but `dns-ebpf/programs`, which only builds for the BPF target.
-const HOST_FEATURES: &str = "--features=fabricdns-tests/peers,fabricdns-tests/ferret";
+const HOST_FEATURES: &str =
+    "--features=fabricdns-tests/peers,fabricdns-tests/ferret,fabricdns-tests/vm";
 
 pub fn run() -> Result<()> {
     setup::install(&[setup::BUILD, setup::LINT])?;

@@ -263,3 +263,6 @@ const fn ipv6_range(first: u16, prefix_len: u8) -> IpNet {
         prefix_len,
     )
 }
+
+#[cfg(test)]
+mod tests;
