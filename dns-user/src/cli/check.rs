@@ -1,13 +1,16 @@
 //! `fabricdns check`
 
+use std::{io, slice};
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{offline, output};
 use crate::{
-    config::{self, Flags},
+    config::{self, Flags, Key},
     forward,
     observe::count,
+    transfer::Keyring,
 };
 
 /// Report every problem in the settings and the sources
@@ -77,10 +80,24 @@ impl Verdict {
         if let Err(error) = forward::check_loop(&config.forward, &config.listen) {
             self.errors.push(format!("{error:#}"));
         }
+        config.keys.iter().for_each(|key| self.examine_key(key));
         let findings = offline::read(&config)?;
         self.hosts = findings.inventory.served().hosts();
         self.warnings.extend(findings.warnings);
         self.errors.extend(findings.errors);
         Ok(())
+    }
+
+    fn examine_key(&mut self, key: &Key) {
+        let Err(error) = Keyring::load(slice::from_ref(key)) else {
+            return;
+        };
+        // A secret is rightly closed to a user who is not the daemon's.
+        match error.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::PermissionDenied) => {
+                self.warnings.push(format!("{error:#}; not checked"))
+            }
+            _ => self.errors.push(format!("{error:#}")),
+        }
     }
 }

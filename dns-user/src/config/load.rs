@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Config, Flags, file, omnia, paths, review::review};
+use super::{Config, Flags, file, omnia, paths, review::review, warnings};
 use crate::formats;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -42,7 +42,8 @@ pub fn load(flags: &Flags) -> Result<Loaded> {
         }
     }
     flags.apply(&mut config)?;
-    let warnings = review(&mut config)?;
+    review(&mut config)?;
+    let warnings = warnings(&config);
     Ok(Loaded {
         config,
         warnings,

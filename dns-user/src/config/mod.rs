@@ -17,5 +17,6 @@ pub mod values;
 pub use self::{
     flags::{Flags, parse_inventory},
     load::{Loaded, load},
+    review::warnings,
     settings::*,
 };

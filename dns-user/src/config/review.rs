@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::Config;
 use crate::dns::Name;
 
-/// Refuses what cannot work, and returns warnings about what may not be meant.
-pub fn review(config: &mut Config) -> Result<Vec<String>> {
+/// Refuses what cannot work, and drops what is given twice.
+pub fn review(config: &mut Config) -> Result<()> {
     let domain = &config.domain;
     ensure!(
         domain.child("admin").is_ok(),
@@ -20,8 +20,12 @@ pub fn review(config: &mut Config) -> Result<Vec<String>> {
     drop_repeats(&mut config.listen);
     drop_repeats(&mut config.sources);
     drop_repeats(&mut config.forward.upstreams);
+    Ok(())
+}
 
-    let mut warnings = Vec::new();
+/// What works but may not be meant.
+pub fn warnings(config: &Config) -> Vec<String> {
+    let (domain, mut warnings) = (&config.domain, Vec::new());
     if let Some(clash) = clash(domain) {
         warnings.push(format!(
             "the domain {domain} {clash}; a domain such as hpc.cluster is safer"
@@ -38,7 +42,7 @@ pub fn review(config: &mut Config) -> Result<Vec<String>> {
         warnings
             .push("soa.expire is not above soa.refresh, so replicas expire between checks".into());
     }
-    Ok(warnings)
+    warnings
 }
 
 fn clash(domain: &Name) -> Option<&'static str> {

@@ -1,6 +1,6 @@
 //! `explain`: the reply for a name or an address, where it comes from, and who gives it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use anyhow::Result;
 
@@ -19,10 +19,7 @@ use crate::{
 /// Walks all that the sources say, and so blocks.
 pub fn explain(daemon: &Handle, subject: &str) -> Result<String> {
     let (snapshot, report) = (&daemon.served().snapshot.load_full(), &daemon.report());
-    let name = match subject.parse::<IpAddr>() {
-        Ok(address) => reverse::name(address.to_canonical()),
-        Err(_) => edits::record_name(subject, snapshot.domain())?,
-    };
+    let name = edits::record_name(subject, snapshot.domain())?;
     let mut explanation = Explanation {
         upstreams: daemon.forwarder().upstreams_for(&name),
         snapshot,

@@ -1,6 +1,7 @@
 //! Gathers the daemon's figures.
 
 use crate::{
+    config,
     control::status::{Counts, Forwarder, Interface, Queries, Source, Status, Upstream},
     daemon::{Handle, Report},
 };
@@ -36,7 +37,7 @@ pub fn status(daemon: &Handle) -> Status {
         sources: sources.collect(),
         listen: report.listen,
         kernel_error: report.kernel_error,
-        warnings: report.warnings,
+        warnings: [config::warnings(&report.config), report.warnings].concat(),
     }
 }
 
