@@ -198,14 +198,23 @@ fn https_needs_the_right_authority_and_a_new_token_is_picked_up() {
 }
 
 #[test]
-fn a_silent_server_times_out_and_the_password_in_its_url_stays_hidden() {
+fn a_silent_server_times_out() {
     let lab = Lab::new();
     let _silent = (lab.head.enter(|| TcpListener::bind("127.0.0.1:27779"))).unwrap();
-    let log = head(&lab, "http://admin:s3cret@127.0.0.1:27779", "").refused();
-    assert!(
-        log.contains("timed out") && !log.contains("s3cret"),
-        "{log}"
-    );
+    assert!(head(&lab, URL, "").refused().contains("timed out"));
+}
+
+#[test]
+fn credentials_in_the_url_are_never_shown() {
+    let lab = Lab::new();
+    for url in [
+        "http://admin:s3cret@127.0.0.1:27779",
+        "http://127.0.0.1:27779?key=s3cret",
+    ] {
+        let log = head(&lab, url, "").refused();
+        assert!(log.contains("url") || log.contains(URL), "{log}");
+        assert!(!log.contains("s3cret"), "{log}");
+    }
 }
 
 #[test]

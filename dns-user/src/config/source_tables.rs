@@ -7,7 +7,7 @@ use super::{
     section::{MAX_SECONDS, Section},
     values,
 };
-use crate::dns::Name;
+use crate::{dns::Name, sources::smd::Pattern};
 
 const TYPES: [&str; 5] = ["file", "smd", "transfer", "etcd", "kubernetes"];
 
@@ -55,7 +55,10 @@ fn file(table: &mut Section<'_>) -> Option<FileSource> {
 fn smd(table: &mut Section<'_>) -> Option<SmdSource> {
     table.require(&["url"]);
     let url = table.text("url", values::url);
-    let pattern = table.text("pattern", values::text);
+    let pattern = table.text("pattern", |text| match text.parse::<Pattern>() {
+        Ok(_) => Ok(text.to_owned()),
+        Err(error) => Err(format!("{error:#}")),
+    });
     let interval = table.duration("interval", 0..=MAX_SECONDS);
     if interval.is_some_and(|interval| interval.is_zero()) {
         table.refuse("interval", "it must be longer than zero");

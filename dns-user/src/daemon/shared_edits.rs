@@ -167,19 +167,21 @@ impl Mirror {
                 && Instant::now() < deadline
             {
                 let planned = self.worker.call(move |publisher| {
-                    let plan = planner(publisher.snapshot())?;
-                    // What no head could serve must not reach etcd.
-                    publisher
-                        .snapshot()
-                        .inventory()
-                        .with_changes(&plan.changes)?;
+                    let snapshot = publisher.snapshot();
+                    let plan = planner(snapshot).and_then(|plan| {
+                        // What no head could serve must not reach etcd.
+                        snapshot.inventory().with_changes(&plan.changes)?;
+                        Ok(plan)
+                    });
                     Ok((plan, planner))
                 });
                 let plan;
                 (plan, planner) = planned.await?;
-                if let Commit::Committed { revision } =
-                    self.etcd.commit(based_on, &plan.changes).await?
-                {
+                // A refusal, too, stands only if it rests on the newest edits.
+                let none = Changes::new();
+                let changes = plan.as_ref().map_or(&none, |plan| &plan.changes);
+                if let Commit::Committed { revision } = self.etcd.commit(based_on, changes).await? {
+                    let plan = plan?;
                     let applied = self.worker.call(|publisher| publisher.apply(plan)).await?;
                     self.position = Position::At(revision);
                     return Ok(applied);

@@ -2,7 +2,7 @@
 
 use std::{error::Error, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, stream};
 use hyper::http::uri::PathAndQuery;
 use prost::Message;
@@ -136,10 +136,6 @@ impl Connection {
 }
 
 async fn endpoint(url: &str, settings: &Etcd) -> Result<Endpoint> {
-    ensure!(
-        !url.contains('@'),
-        "a URL cannot hold credentials; use username and password_file"
-    );
     // etcd's own tools take HOST:PORT as well.
     let scheme = match settings.ca_file.as_ref().or(settings.cert_file.as_ref()) {
         _ if url.contains("://") => "",

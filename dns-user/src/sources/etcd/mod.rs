@@ -45,6 +45,12 @@ pub async fn follow(settings: Etcd, feed: Feed) {
     }
 }
 
+/// Reads keys, given without their prefix, and values. No I/O.
+pub fn parse(pairs: &[(&[u8], &[u8])], domain: &Name) -> Result<Reading> {
+    let services = Vec::from_iter(pairs.iter().map(|(key, value)| Service::parse(key, value)));
+    records::reading(pairs.iter().map(|(key, _)| *key).zip(&services), domain)
+}
+
 /// Publishes the keys and each change to them, until a reload asks for a fresh listing.
 async fn watch(
     client: &Client,

@@ -3,9 +3,8 @@ use super::*;
 /// Takes lines of `PATH VALUE`, for the domain `hpc`.
 fn read(lines: &str) -> Reading {
     let pairs = lines.lines().filter_map(|line| line.trim().split_once(' '));
-    let parsed = pairs.map(|(k, v)| (k.as_bytes(), Service::parse(k.as_bytes(), v.as_bytes())));
-    let parsed: Vec<_> = parsed.collect();
-    reading(parsed.iter().map(|(k, s)| (*k, s)), &"hpc".parse().unwrap()).unwrap()
+    let pairs = Vec::from_iter(pairs.map(|(key, value)| (key.as_bytes(), value.as_bytes())));
+    crate::sources::etcd::parse(&pairs, &"hpc".parse().unwrap()).unwrap()
 }
 
 fn answers(reading: &Reading, name: &str) -> Vec<String> {
