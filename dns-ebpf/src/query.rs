@@ -2,7 +2,7 @@
 
 use crate::{
     Outcome,
-    bytes::{Bytes, WORD},
+    bytes::{Bytes, WORD, opaque},
     layout::{ANSWERED_TYPES, LONG_NAME},
     scratch::{Scratch, at},
 };
@@ -69,12 +69,16 @@ pub(crate) fn read(scratch: &mut Scratch) -> Result<(), Outcome> {
 #[inline(always)]
 fn measure_name(scratch: &mut Scratch) -> Result<(), Outcome> {
     let mut len = 0;
-    while len < LONG_NAME {
+    // Counting the labels shows older verifiers that the loop ends.
+    for _ in 0..LONG_NAME / 2 {
+        if len >= LONG_NAME {
+            break;
+        }
         let label = usize::from(scratch.datagram.read::<u8>(at::NAME + len)?);
         if label > MAX_LABEL {
             return Err(Outcome::Malformed);
         }
-        len += 1 + label;
+        len = opaque(len + 1) + opaque(label);
         if label == 0 {
             scratch.name_len.set(len);
             return Ok(());
