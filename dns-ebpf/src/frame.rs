@@ -62,8 +62,8 @@ fn udp_offset(packet: &mut Packet<'_>) -> Option<usize> {
 #[inline(always)]
 pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(), Outcome> {
     let ethernet = packet.head::<ETHERNET>().ok_or(Outcome::Malformed)?;
-    scratch.mac = ethernet.field::<u64, 0>() & MAC_BITS;
-    let is_from_group = ethernet.field::<u8, 6>() & 1 != 0;
+    scratch.server_mac = ethernet.field::<u64, 0>() & MAC_BITS;
+    scratch.client_mac = ethernet.field::<u64, 6>() & MAC_BITS;
     match ethernet.field::<u16, 12>() {
         IPV4 => read_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
         _ => read_ipv6(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
@@ -84,6 +84,7 @@ pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(),
     if usize::from(stated_len) != scratch.datagram_len.get() {
         return Err(Outcome::Malformed);
     }
+    let is_from_group = scratch.client_mac & 1 != 0;
     if is_from_group || scratch.datagram.field::<u16, { at::SOURCE_PORT }>() == 0 {
         return Err(Outcome::BadSource);
     }
@@ -256,7 +257,7 @@ fn check_endpoint(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Resul
         // One test for all fields keeps the verifier's paths few.
         let difference = (endpoint.address[0] ^ scratch.server[0])
             | (endpoint.address[1] ^ scratch.server[1])
-            | (endpoint.mac ^ scratch.mac)
+            | (endpoint.mac ^ scratch.server_mac)
             | u64::from(endpoint.ifindex ^ ifindex)
             | u64::from(endpoint.port ^ port);
         if opaque(difference as usize) == 0 {
@@ -274,13 +275,13 @@ fn check_source(scratch: &Scratch, broadcast: u64) -> Result<(), Outcome> {
     let is_loopback =
         high == 0 && (low == IPV6_LOOPBACK || low << 24 == (MAPPED | 127 << 32) << 24);
     let is_ours = is_loopback || (high == scratch.server[0] && low == scratch.server[1]);
-    if (is_ours && scratch.mac != 0) || (high == 0 && low == broadcast) {
+    if (is_ours && scratch.server_mac != 0) || (high == 0 && low == broadcast) {
         return Err(Outcome::BadSource);
     }
     Ok(())
 }
 
-/// Overwrites a query, already resized to [`Scratch::frame_len`], with its reply. `checksum`
+/// Writes the whole reply over a packet that has been resized to [`Scratch::frame_len`]. `checksum`
 /// decides what goes into the UDP header.
 #[inline(always)]
 pub fn write_reply(
@@ -308,11 +309,9 @@ pub fn write_reply(
     })?;
 
     let head = packet.head::<IPV6_HEADERS>().ok_or(Outcome::Malformed)?;
-    let macs = (head.field::<u32, 0>(), head.field::<u16, 4>());
-    head.set_field::<u32, 0>(head.field::<u32, 6>());
-    head.set_field::<u16, 4>(head.field::<u16, 10>());
-    head.set_field::<u32, 6>(macs.0);
-    head.set_field::<u16, 10>(macs.1);
+    // Each word's last two bytes are overwritten by what follows.
+    head.set_field::<u64, 0>(scratch.client_mac);
+    head.set_field::<u64, 6>(scratch.server_mac);
     if scratch.headers_len.get() == IPV6_HEADERS {
         write_ipv6(head, scratch);
     } else {
@@ -324,12 +323,14 @@ pub fn write_reply(
 #[inline(always)]
 fn write_ipv4(head: &mut Bytes<IPV4_HEADERS>, scratch: &Scratch) {
     let total = (IPV4_HEADERS - ETHERNET + scratch.datagram_len.get()) as u16;
-    head.set_field::<u8, 15>(0);
+    head.set_field::<u16, 12>(IPV4);
+    head.set_field::<u16, 14>(0x4500u16.to_be());
     head.set_field::<u16, 16>(total.to_be());
     // A datagram that is never fragmented needs no identification (RFC 6864).
     head.set_field::<u16, 18>(0);
     head.set_field::<u16, 20>(DONT_FRAGMENT);
     head.set_field::<u8, 22>(HOP_LIMIT);
+    head.set_field::<u8, 23>(UDP);
     head.set_field::<u16, 24>(0);
     head.set_field::<u32, 26>((scratch.server[1] >> 32) as u32);
     head.set_field::<u32, 30>((scratch.client[1] >> 32) as u32);
@@ -338,8 +339,10 @@ fn write_ipv4(head: &mut Bytes<IPV4_HEADERS>, scratch: &Scratch) {
 
 #[inline(always)]
 fn write_ipv6(head: &mut Bytes<IPV6_HEADERS>, scratch: &Scratch) {
+    head.set_field::<u16, 12>(IPV6);
     head.set_field::<u32, 14>(0x6000_0000u32.to_be());
     head.set_field::<u16, 18>((scratch.datagram_len.get() as u16).to_be());
+    head.set_field::<u8, 20>(UDP);
     head.set_field::<u8, 21>(HOP_LIMIT);
     head.set_field::<u64, 22>(scratch.server[0]);
     head.set_field::<u64, 30>(scratch.server[1]);

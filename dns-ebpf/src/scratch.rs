@@ -33,8 +33,9 @@ pub struct Scratch {
     pub(crate) headers_len: Handover,
     pub client: Address,
     pub(crate) server: Address,
-    /// The destination of the frame, in the low six bytes.
-    pub(crate) mac: u64,
+    /// The link addresses, in the low six bytes.
+    pub(crate) client_mac: u64,
+    pub(crate) server_mac: u64,
     /// In lower case. Zeros follow it, so that each of its suffixes is a key as it stands.
     pub name: Bytes<{ 2 * LONG_NAME }>,
     pub(crate) name_len: Handover,

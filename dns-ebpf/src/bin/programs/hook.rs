@@ -2,7 +2,10 @@
 
 use aya_ebpf::{
     bindings::{__sk_buff, BPF_F_MARK_MANGLED_0, BPF_F_PSEUDO_HDR, xdp_md},
-    helpers::{bpf_l4_csum_replace, bpf_skb_change_tail, bpf_skb_pull_data, bpf_xdp_adjust_tail},
+    helpers::{
+        bpf_l4_csum_replace, bpf_skb_change_tail, bpf_skb_pull_data, bpf_xdp_adjust_head,
+        bpf_xdp_adjust_tail,
+    },
 };
 use dns_ebpf::{
     Outcome,
@@ -49,8 +52,11 @@ impl Hook for xdp_md {
     #[inline(always)]
     fn reply(&mut self, scratch: &mut Scratch) -> Result<(), Outcome> {
         let growth = scratch.frame_len().wrapping_sub(self.packet().size()) as i32;
+        // On veth and in generic mode the buffer ends soon after the query, and the room is in front.
         // SAFETY: this is the context, and no packet is borrowed from it.
-        if unsafe { bpf_xdp_adjust_tail(self, growth) } != 0 {
+        if unsafe {
+            bpf_xdp_adjust_tail(self, growth) != 0 && bpf_xdp_adjust_head(self, -growth) != 0
+        } {
             return Err(Outcome::NoRoom);
         }
         frame::write_reply(&mut self.packet(), scratch, Sums::checksum)
