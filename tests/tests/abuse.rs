@@ -128,12 +128,7 @@ fn flood(wrapper: &str, share: u64) {
                 bystander.addresses(&format!("n{round}.live")),
                 ["192.0.2.1"]
             );
-            assert!(
-                daemon.status()["queries"]["forwarder"]["in_flight"]
-                    .as_u64()
-                    .unwrap()
-                    <= share
-            );
+            assert!(daemon.status()["forwarder"]["in_flight"].as_u64().unwrap() <= share);
         }
     }
     for _ in 0..6000 {

@@ -169,7 +169,7 @@ fn a_loop_through_another_server_ends_after_a_few_queries() {
     assert_eq!(client.addresses("node1"), ["10.1.1.1"]);
     for daemon in [head, other] {
         eventually("no query is in flight", || {
-            daemon.status()["queries"]["forwarder"]["in_flight"] == 0
+            daemon.status()["forwarder"]["in_flight"] == 0
         });
         assert!((1..=5).contains(&daemon.queries("forwarded")));
     }

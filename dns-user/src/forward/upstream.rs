@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{TcpStream, UdpSocket},
+    task::coop,
     time::{self, Instant},
 };
 
@@ -144,6 +145,8 @@ impl Upstream {
 
     async fn receive(&self, socket: &UdpSocket, request: &Request<'_>) -> io::Result<Verdict> {
         loop {
+            // A stream of forgeries must not keep the time-outs from running.
+            coop::consume_budget().await;
             let ready = socket.ready(Interest::READABLE | Interest::ERROR).await?;
             if ready.is_error() {
                 return Err(socket

@@ -1,6 +1,6 @@
 //! Takes a message from either transport to the responder, the forwarder or the transfer service.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{mem, net::SocketAddr, sync::Arc};
 
 use arc_swap::Guard;
 use futures_util::{
@@ -152,6 +152,17 @@ impl Deferred {
             query: &self.query,
             transport: self.transport,
             recursion: self.recursion,
+        }
+    }
+}
+
+impl Drop for View<'_> {
+    /// A snapshot that was replaced meanwhile may be ours to free, which takes long if it is large.
+    fn drop(&mut self) {
+        let current = self.dispatcher.served.snapshot.load();
+        if !Arc::ptr_eq(&current, &self.snapshot) {
+            let replaced = Guard::into_inner(mem::replace(&mut self.snapshot, current));
+            self.dispatcher.runtime.spawn_blocking(|| drop(replaced));
         }
     }
 }

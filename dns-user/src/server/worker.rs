@@ -1,6 +1,10 @@
 //! A thread that does nothing but serve sockets, so that no other work can delay it.
 
-use std::{io, sync::mpsc, thread};
+use std::{
+    io,
+    sync::{Mutex, mpsc},
+    thread,
+};
 
 use tokio::{
     runtime::{Builder, Handle},
@@ -17,7 +21,8 @@ pub struct Worker {
 /// A task on a worker. Dropping this waits until the task has gone and its socket is closed.
 pub struct Task {
     abort: AbortHandle,
-    gone: std::sync::Mutex<mpsc::Receiver<()>>,
+    /// Never locked: the mutex only lets the owner be shared between threads.
+    gone: Mutex<mpsc::Receiver<()>>,
 }
 
 impl Worker {
