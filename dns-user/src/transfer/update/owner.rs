@@ -144,6 +144,10 @@ impl<'a> Owner<'a> {
         }
         let sourced = inventory.sourced().stated(self.name.wire());
         let sourced: Vec<_> = sourced.iter().map(Held::from).collect();
+        // What only a CNAME was hiding must not come back when that is deleted.
+        if changed.contains(&RecordType::CNAME) {
+            changed.extend(sourced.iter().map(|held| held.data.record_type()));
+        }
         for kind in changed {
             let records = set(&self.now, kind);
             if records.is_empty() {
