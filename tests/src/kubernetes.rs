@@ -47,7 +47,7 @@ impl ApiServer {
         for (flag, path) in [
             ("--tls-cert-file", &certificates.certificate),
             ("--tls-private-key-file", &certificates.key),
-            ("--service-account-key-file", &certificates.key),
+            ("--service-account-key-file", &certificates.certificate),
             ("--service-account-signing-key-file", &certificates.key),
         ] {
             command.arg(flag).arg(path);

@@ -175,13 +175,16 @@ impl Machine {
         })
     }
 
-    /// Silently drops what other machines send to a TCP port of this one.
+    /// Silently drops all traffic between other machines and a TCP port of this one.
     pub fn block_port(&self, port: u16) {
         self.run("nft add table inet blocked");
-        self.run("nft add chain inet blocked input { type filter hook input priority 0 ; }");
-        self.run(&format!(
-            "nft add rule inet blocked input iifname != lo tcp dport {port} drop"
-        ));
+        for (hook, link, end) in [("input", "iif", "dport"), ("output", "oif", "sport")] {
+            let chain = format!("inet blocked {hook}");
+            let kind = format!("type filter hook {hook} priority 0 ;");
+            self.run(&format!("nft add chain {chain} {{ {kind} }}"));
+            let rule = format!("{link} != lo tcp {end} {port} drop");
+            self.run(&format!("nft add rule {chain} {rule}"));
+        }
     }
 
     pub fn unblock_ports(&self) {

@@ -51,7 +51,6 @@ fn records_are_served_from_the_kernel_and_followed() {
     wait_for(&lab, "www", &["web.hpc.cluster.", "10.1.2.1"]);
     put(&etcd, "web", "10.1.2.2");
     wait_for(&lab, "web", &["10.1.2.2"]);
-    daemon.run("reload");
     etcd.ctl(&["del", "--prefix", "/skydns/cluster/hpc/web/"]);
     wait_for(&lab, "web", &[]);
     assert!(client.names("10.1.2.2").is_empty());
@@ -78,13 +77,12 @@ fn changes_behind_a_silent_cut_and_a_compaction_are_caught_up() {
     let lab = Lab::new();
     let etcd = Etcd::start(lab.node(), 1);
     put(&etcd, "old", "10.1.2.1");
-    let mut daemon = head(&lab, &etcd, "").start();
+    let daemon = head(&lab, &etcd, "").start();
     lab.node().block_port(Etcd::port(0));
     etcd.ctl(&["del", "--prefix", "/skydns/"]);
     put(&etcd, "new", "10.1.2.2");
     etcd.compact();
     daemon.wait_for_source_error("out of reach");
-    daemon.restart(Signal::SIGKILL);
     assert_eq!(lab.client().addresses("old.hpc.cluster"), ["10.1.2.1"]);
     lab.node().unblock_ports();
     wait_for(&lab, "new", &["10.1.2.2"]);
@@ -96,13 +94,14 @@ fn changes_behind_a_silent_cut_and_a_compaction_are_caught_up() {
 fn a_watch_moves_off_a_dead_member_and_notices_one_without_a_leader() {
     let lab = Lab::new();
     let mut etcd = Etcd::start(lab.node(), 3);
-    let daemon = head(&lab, &etcd, "").start();
+    let mut daemon = head(&lab, &etcd, "").start();
     etcd.kill(0);
     etcd.wait_for_quorum();
     put(&etcd, "web", "10.1.2.1");
     wait_for(&lab, "web", &["10.1.2.1"]);
     etcd.kill(2);
     daemon.wait_for_source_error("no leader");
+    daemon.restart(Signal::SIGKILL);
     assert_eq!(lab.client().addresses("web.hpc.cluster"), ["10.1.2.1"]);
 }
 

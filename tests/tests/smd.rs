@@ -128,9 +128,9 @@ fn nodes_bmcs_and_fabrics_are_served_from_the_kernel_and_followed() {
     eventually("the new node resolves", || {
         client.addresses("nid0003.hpc.cluster") == ["10.1.1.3"]
     });
-    smd.set_nodes(0);
-    eventually("the small cluster is empty", || {
-        client.addresses("nid0001.hpc.cluster").is_empty()
+    smd.set_nodes(1);
+    eventually("a removed node is gone", || {
+        client.addresses("nid0002.hpc.cluster").is_empty()
     });
 }
 

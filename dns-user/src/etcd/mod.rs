@@ -245,7 +245,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Waits for events, and returns those that have arrived, in whole revisions. Cancel-safe.
+    /// Waits for events, and returns those that have arrived, in whole revisions.
     pub async fn next(&mut self) -> Result<Vec<Event>> {
         const BATCH_EVENTS: usize = 10_000;
         let mut events = Vec::new();

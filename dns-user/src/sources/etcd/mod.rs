@@ -3,7 +3,7 @@
 mod records;
 mod service;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use anyhow::Result;
 use tokio::{
@@ -29,9 +29,7 @@ pub async fn follow(settings: Etcd, feed: Feed) {
         let lasted = match Keys::list(&client, &span).await {
             Ok((revision, keys)) => {
                 let start = Instant::now();
-                let Err(error) = watch(&client, &span, revision, keys, &feed).await else {
-                    continue;
-                };
+                let Err(error) = watch(&client, &span, revision, keys, &feed).await;
                 // One lost member is no failure of the source, unless listing fails as well.
                 log::warn!("etcd {}: {error:#}; reading again", settings.prefix);
                 start.elapsed()
@@ -41,7 +39,7 @@ pub async fn follow(settings: Etcd, feed: Feed) {
                 Duration::ZERO
             }
         };
-        let _ = time::timeout(backoff.pause(lasted), feed.poked()).await;
+        time::sleep(backoff.pause(lasted)).await;
     }
 }
 
@@ -51,14 +49,14 @@ pub fn parse(pairs: &[(&[u8], &[u8])], domain: &Name) -> Result<Reading> {
     records::reading(pairs.iter().map(|(key, _)| *key).zip(&services), domain)
 }
 
-/// Publishes the keys and each change to them, until a reload asks for a fresh listing.
+/// Publishes the keys and each change to them.
 async fn watch(
     client: &Client,
     span: &Span,
     revision: i64,
     mut keys: Keys,
     feed: &Feed,
-) -> Result<()> {
+) -> Result<Infallible> {
     let mut watch = None;
     loop {
         let domain = feed.domain().clone();
@@ -72,11 +70,7 @@ async fn watch(
             Some(watch) => watch,
             None => watch.insert(client.watch(span, revision).await?),
         };
-        let events = tokio::select! {
-            events = watch.next() => events?,
-            () = feed.poked() => return Ok(()),
-        };
-        for event in events {
+        for event in watch.next().await? {
             keys.remove(&event.pair.key);
             if !event.is_delete {
                 keys.insert(span, event.pair);

@@ -4,7 +4,7 @@ mod client;
 mod pod;
 mod pods;
 
-use std::{pin::pin, time::Duration};
+use std::{convert::Infallible, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{FutureExt, Stream, StreamExt};
@@ -35,32 +35,28 @@ pub async fn follow(settings: KubernetesSource, feed: Feed) {
     loop {
         let mut listed_at = None;
         match watch(&settings, &mut pods, &mut listed_at, &feed).await {
-            Ok(()) => continue,
             Err(error) if error.is::<Expired>() => log::info!("kubernetes: {error}; listing again"),
             Err(error) => feed.failed(error).await,
         }
         let lasted = listed_at.map_or(Duration::ZERO, |at: Instant| at.elapsed());
-        let _ = time::timeout(backoff.pause(lasted), feed.poked()).await;
+        time::sleep(backoff.pause(lasted)).await;
     }
 }
 
-/// Publishes the pods and each change to them, until a reload asks for a fresh listing.
+/// Publishes the pods and each change to them.
 async fn watch(
     settings: &KubernetesSource,
     pods: &mut Pods,
     listed_at: &mut Option<Instant>,
     feed: &Feed,
-) -> Result<()> {
+) -> Result<Infallible> {
     const BATCH_EVENTS: usize = 10_000;
     let mut events = pin!(events(settings).await?);
     list(&mut events, pods).await?;
     *listed_at = Some(Instant::now());
     feed.read(pods.reading()).await;
     loop {
-        let first = tokio::select! {
-            event = events.next() => event,
-            () = feed.poked() => return Ok(()),
-        };
+        let first = events.next().await;
         let waiting = std::iter::from_fn(|| events.next().now_or_never()).take(BATCH_EVENTS);
         let mut has_changed = false;
         for event in [first].into_iter().chain(waiting) {
