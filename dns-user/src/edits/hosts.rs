@@ -92,23 +92,20 @@ pub(super) fn reset(draft: &mut Draft, names: &[Name]) {
             continue;
         }
         draft.reset(name);
-        let from_sources = aliases(inventory.sourced(), name);
-        let settled = (from_sources.iter().copied()).filter(|alias| !named.contains(alias));
         let restored = draft.records(name);
-        for alias in aliases(inventory.served(), name) {
-            if !named.contains(alias) && !from_sources.contains(&alias) {
-                move_alias(draft, alias, name, &restored);
+        let mut followers = aliases(inventory.served(), name);
+        followers.extend(aliases(inventory.sourced(), name));
+        for alias in followers {
+            // One that was made a host of its own no longer follows.
+            let is_own = draft.records(alias).iter().any(|r| r.role == Role::Host);
+            if named.contains(alias) || is_own {
+                continue;
             }
-        }
-        for alias in settled {
-            // One that was made a host of its own has not merely followed.
-            let has_followed = inventory.edits().get(alias.wire()).is_some_and(|edit| {
-                let mut records = edit.records().filter(|r| r.data.address().is_some());
-                edit.covers(RecordType::A) && records.all(|record| record.role == Role::Alias)
-            });
-            if has_followed {
+            move_alias(draft, alias, name, &restored);
+            let sourced = inventory.sourced().addresses(alias.wire());
+            let sourced: HashSet<_> = sourced.map(|(address, _)| address).collect();
+            if sourced == addresses(&draft.records(alias)).collect() {
                 draft.release(alias, &ADDRESS_TYPES);
-                draft.note(alias, "reset too, as an alias");
             }
         }
     }
@@ -211,10 +208,13 @@ fn move_alias(draft: &mut Draft, alias: &Name, host: &Name, new: &[EditedRecord]
             role: Role::Alias,
         });
     }
+    if addresses(&moved.records).eq(addresses(&before)) {
+        return;
+    }
     if moved.records.is_empty() {
         draft.remove(alias, &ADDRESS_TYPES);
         draft.note(alias, "removed too, as an alias");
-    } else if !addresses(&moved.records).eq(addresses(&before)) {
+    } else {
         set_addresses(draft, alias, &moved.records);
         draft.note(alias, "changed too, as an alias");
     }

@@ -1,0 +1,108 @@
+//! The `host` and `record` commands against a daemon that answers from the kernel.
+
+use fabricdns_tests::*;
+
+const HOSTS: &str = "10.1.0.1 head login\n10.1.1.1 node1\n";
+
+fn start(lab: &Lab) -> Daemon {
+    let daemon = lab.head.daemon().flags("--interface eth0");
+    daemon.inventory(HOSTS).start()
+}
+
+#[test]
+fn a_hostlist_is_served_by_the_kernel_with_its_pointers_when_the_command_returns() {
+    let lab = Lab::new();
+    let (daemon, client) = (start(&lab), lab.client());
+    daemon.run("host add gpu[01-64] 10.1.4.1");
+    for number in 1..=64 {
+        let name = format!("gpu{number:02}.hpc.cluster.");
+        let address = format!("10.1.4.{number}");
+        assert_eq!(client.addresses(&name), [address.as_str()]);
+        assert_eq!(client.names(&address), [name]);
+    }
+    assert_eq!(daemon.queries("kernel"), 128);
+    assert_eq!(daemon.status()["hosts"], 66);
+}
+
+#[test]
+fn the_serial_rises_with_a_change_and_not_with_a_repeat() {
+    let lab = Lab::new();
+    let daemon = start(&lab);
+    let serial = || daemon.status()["serial"].as_u64().unwrap();
+    for command in ["host add a 10.1.4.1", "host remove node1", "host reset a"] {
+        let before = serial();
+        daemon.run(command);
+        let after = serial();
+        assert!(after > before, "{command}");
+        daemon.run(command);
+        assert_eq!(serial(), after, "{command}");
+    }
+}
+
+#[test]
+fn one_bad_part_refuses_the_whole_command() {
+    let lab = Lab::new();
+    let daemon = start(&lab);
+    let before = daemon.run("host list --json");
+    let error = daemon.cli(&["host", "add", "a,node1,b", "10.1.4.1"]);
+    assert!(error.failure(1).contains("--replace"));
+    daemon.files.write("more", "10.1.4.1 a\n10.1.4.300 b\n");
+    let error = daemon.cli(&["host", "import", "more"]).failure(1);
+    assert!(error.contains("more:2"), "{error}");
+    assert_eq!(daemon.run("host list --json"), before);
+}
+
+#[test]
+fn a_mask_outlasts_a_reload_and_a_restart_and_ends_with_a_reset() {
+    let lab = Lab::new();
+    let (mut daemon, client) = (start(&lab), lab.client());
+    let removal = daemon.cli(&["host", "remove", "head"]);
+    assert!([removal.stdout, removal.stderr].concat().contains("mask"));
+    daemon.run("reload");
+    daemon.restart(Signal::SIGKILL);
+    for name in ["head.hpc.cluster", "login.hpc.cluster"] {
+        let reply = client.ask(name, RecordType::A);
+        assert_eq!(reply.code(), ResponseCode::NXDomain);
+    }
+    daemon.run("host reset head");
+    assert_eq!(client.addresses("login.hpc.cluster"), ["10.1.0.1"]);
+    assert_eq!(client.names("10.1.0.1"), ["head.hpc.cluster."]);
+}
+
+#[test]
+fn every_type_of_record_can_be_added_and_removed() {
+    let lab = Lab::new();
+    let (daemon, client) = (start(&lab), lab.client());
+    let fingerprint = format!("4 2 {}", "ab".repeat(32));
+    for (name, record_type, data) in [
+        ("a.hpc.cluster", RecordType::A, "10.1.4.1"),
+        ("b.hpc.cluster", RecordType::AAAA, "fd00::4"),
+        ("9.1.1.10.in-addr.arpa", RecordType::PTR, "a.example.edu."),
+        ("c.hpc.cluster", RecordType::CNAME, "head.hpc.cluster."),
+        ("_s._tcp.hpc.cluster", RecordType::SRV, "0 1 6817 a.b."),
+        ("d.hpc.cluster", RecordType::TXT, "hello"),
+        ("e.hpc.cluster", RecordType::MX, "10 head.hpc.cluster."),
+        ("f.hpc.cluster", RecordType::SSHFP, &fingerprint),
+        ("hpc.cluster", RecordType::NS, "head.hpc.cluster."),
+    ] {
+        let record = format!("{name} 77 {record_type} {data}");
+        let is_served = || {
+            let answers = client.ask(name, record_type).answers;
+            (answers.iter()).any(|r| r.ttl == 77 && r.data.to_string().eq_ignore_ascii_case(data))
+        };
+        daemon.cli(&["record", "add", &record]).success();
+        assert!(is_served(), "{record}");
+        daemon.run(&format!("record remove {name} {record_type}"));
+        assert!(!is_served(), "{record}");
+    }
+}
+
+#[test]
+fn the_kernel_tables_grow_with_the_edits() {
+    let lab = Lab::new();
+    let (daemon, client) = (start(&lab), lab.client());
+    daemon.run("host add n[00000-29999] 10.8.0.0");
+    assert_eq!(client.addresses("n29999.hpc.cluster"), ["10.8.117.47"]);
+    assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    assert_eq!(daemon.queries("kernel"), 2);
+}

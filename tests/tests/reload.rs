@@ -1,0 +1,231 @@
+//! Watching inventory files, last good copies, and `reload`.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    ops::Range,
+    os::unix::{fs::symlink, net::UnixDatagram},
+    path::Path,
+    time::Duration,
+};
+
+use fabricdns_tests::*;
+
+/// A daemon in userspace, on a machine of its own.
+fn daemon() -> (DaemonBuilder, Client) {
+    let machine = Machine::new("head");
+    let daemon = machine.daemon();
+    let daemon = daemon.flags("--mode userspace --listen 127.0.0.1:5353");
+    (daemon, machine.client(([127, 0, 0, 1], 5353)))
+}
+
+fn hosts(numbers: Range<u8>) -> String {
+    numbers.map(|n| format!("10.1.1.{n} node{n}\n")).collect()
+}
+
+fn source(path: &str) -> String {
+    format!("[[source]]\ntype = \"file\"\npath = \"{{dir}}/{path}\"\n")
+}
+
+fn configure(daemon: &Daemon, toml: &str) {
+    let toml = toml.replace("{dir}", &daemon.files.dir().to_string_lossy());
+    daemon.files.write("fabricdns.toml", toml);
+}
+
+/// The promise is a second; the rest is for a busy machine.
+#[track_caller]
+fn soon_serves(client: &Client, address: &str) {
+    eventually_within(Duration::from_secs(5), address, || {
+        client.addresses("node1.hpc.cluster") == [address]
+    });
+}
+
+#[track_caller]
+fn await_error(daemon: &Daemon, cause: &str) {
+    eventually(cause, || {
+        let source = &daemon.status()["sources"][0];
+        source["ok"] == false && source["error"].as_str().is_some_and(|e| e.contains(cause))
+    });
+}
+
+fn point(link: &Path, target: &str) {
+    let temporary = link.with_file_name("link.new");
+    symlink(target, &temporary).unwrap();
+    fs::rename(temporary, link).unwrap();
+}
+
+#[test]
+fn a_file_is_followed_whether_rewritten_renamed_over_or_swapped() {
+    let (daemon, client) = daemon();
+    let daemon = daemon.inventory("10.1.0.1 node1\n").start();
+    let (files, inventory) = (&daemon.files, daemon.files.path("inventory"));
+
+    files.write("inventory", "10.1.0.2 node1\n");
+    soon_serves(&client, "10.1.0.2");
+    fs::rename(files.write("new", "10.1.0.3 node1\n"), &inventory).unwrap();
+    soon_serves(&client, "10.1.0.3");
+
+    // As the kubelet lays out and updates a ConfigMap.
+    files.write("one/hosts", "10.1.0.4 node1\n");
+    point(&files.path("data"), "one");
+    point(&inventory, "data/hosts");
+    soon_serves(&client, "10.1.0.4");
+    files.write("two/hosts", "10.1.0.5 node1\n");
+    point(&files.path("data"), "two");
+    soon_serves(&client, "10.1.0.5");
+    files.write("two/hosts", "10.1.0.6 node1\n");
+    soon_serves(&client, "10.1.0.6");
+}
+
+#[test]
+fn an_included_file_is_followed_even_if_it_comes_late() {
+    let (daemon, client) = daemon();
+    let daemon = (daemon.file("a.conf", "NodeName=node1 NodeAddr=10.1.0.1\n"))
+        .inventory("ClusterName=c\nInclude a.conf\n")
+        .start();
+    let files = &daemon.files;
+    files.write("a.conf", "NodeName=node1 NodeAddr=10.1.0.2\n");
+    soon_serves(&client, "10.1.0.2");
+    files.write("inventory", "ClusterName=c\nInclude b.conf\n");
+    await_error(&daemon, "b.conf");
+    files.write("b.conf", "NodeName=node1 NodeAddr=10.1.0.3\n");
+    soon_serves(&client, "10.1.0.3");
+}
+
+fn a_paused_writer_is_waited_for(daemon: DaemonBuilder, client: &Client) {
+    let daemon = daemon.inventory(&hosts(1..3)).start();
+    let mut file = File::create(daemon.files.path("inventory")).unwrap();
+    // What is there so far is a good inventory, with a wrong address.
+    file.write_all(b"10.1.0.7 node1\n").unwrap();
+    let error = daemon.cli(&["reload"]).failure(1);
+    assert!(error.contains("open for writing"), "{error}");
+    assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    assert_eq!(client.addresses("node2.hpc.cluster"), ["10.1.1.2"]);
+
+    file.write_all(b"10.1.0.8 node2\n").unwrap();
+    drop(file);
+    soon_serves(client, "10.1.0.7");
+    assert_eq!(client.addresses("node2.hpc.cluster"), ["10.1.0.8"]);
+    assert_eq!(daemon.status()["sources"][0]["ok"], true);
+}
+
+#[test]
+fn a_half_written_file_is_not_served() {
+    let (daemon, client) = daemon();
+    a_paused_writer_is_waited_for(daemon, &client);
+}
+
+#[test]
+fn a_half_written_file_of_another_user_is_not_served() {
+    let (daemon, client) = daemon();
+    a_paused_writer_is_waited_for(daemon.unprivileged(&[]), &client);
+}
+
+#[test]
+fn an_emptied_broken_or_vanished_file_keeps_its_copy_across_restarts() {
+    let (daemon, client) = daemon();
+    let mut daemon = daemon.inventory(&hosts(1..3)).start();
+    let inventory = daemon.files.path("inventory");
+    for contents in [Some(&b""[..]), Some(b"\0\xff\x01\0"), None] {
+        match contents {
+            Some(contents) => fs::write(&inventory, contents).unwrap(),
+            None => fs::remove_file(&inventory).unwrap(),
+        }
+        await_error(&daemon, "");
+        daemon.cli(&["reload"]).failure(1);
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+        daemon.restart(Signal::SIGKILL);
+        assert_eq!(daemon.status()["sources"][0]["ok"], false);
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    }
+    fs::write(&inventory, "10.1.0.9 node1\n").unwrap();
+    soon_serves(&client, "10.1.0.9");
+    eventually("ok", || daemon.status()["sources"][0]["ok"] == true);
+}
+
+#[test]
+fn a_large_loss_is_held_back_until_it_is_forced() {
+    let (daemon, _) = daemon();
+    let mut daemon = daemon.inventory(&hosts(0..40)).start();
+    daemon.files.write("inventory", hosts(0..19));
+    await_error(&daemon, "21 of its 40 hosts");
+    assert!(daemon.cli(&["reload"]).failure(1).contains("--force"));
+    daemon.restart(Signal::SIGTERM);
+    assert_eq!(daemon.status()["hosts"], 40);
+
+    daemon.run("reload --force");
+    assert_eq!(daemon.status()["hosts"], 19);
+    daemon.restart(Signal::SIGKILL);
+    assert_eq!(daemon.status()["hosts"], 19);
+    assert_eq!(daemon.status()["sources"][0]["ok"], true);
+}
+
+#[test]
+fn a_reload_applies_what_it_can_and_names_what_needs_a_restart() {
+    let (daemon, client) = daemon();
+    let daemon = daemon.file("a", &hosts(1..2)).file("b", &hosts(2..3));
+    let daemon = daemon.config(&source("a")).start();
+    let serial = daemon.status()["serial"].clone();
+    daemon.run("reload");
+    assert_eq!(daemon.status()["serial"], serial);
+
+    let settings = "ttl = 42\ndomain = \"other.test\"\n";
+    configure(&daemon, &format!("{settings}{}", source("b")));
+    let reload = daemon.cli(&["reload"]);
+    assert!(reload.succeeded());
+    let output = [reload.stdout, reload.stderr].concat();
+    assert!(output.contains("domain") && output.contains("restart"));
+    let reply = client.ask("node2.hpc.cluster", RecordType::A);
+    assert_eq!(reply.answers[0].ttl, 42);
+    assert!(client.addresses("node1.hpc.cluster").is_empty());
+
+    configure(&daemon, "allow = [\"10.0.0.0/8\"]\n");
+    daemon.process.signal(Signal::SIGHUP);
+    eventually("loopback is refused", || {
+        client.ask("node2.hpc.cluster", RecordType::A).code() == ResponseCode::Refused
+    });
+}
+
+#[test]
+fn bad_settings_or_a_mistyped_path_fail_the_reload_and_take_nothing_away() {
+    let (daemon, client) = daemon();
+    let daemon = daemon.file("a", &hosts(1..2)).config(&source("a")).start();
+    for (toml, cause) in [("tll = 1".into(), "tll"), (source("typo"), "typo")] {
+        configure(&daemon, &toml);
+        let error = daemon.cli(&["reload"]).failure(1);
+        assert!(error.contains(cause), "{error}");
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    }
+    daemon.files.write("a", "10.1.0.9 node1\n");
+    soon_serves(&client, "10.1.0.9");
+}
+
+#[test]
+fn the_service_manager_hears_of_each_phase() {
+    let (daemon, _) = daemon();
+    let path = daemon.files.path("notify");
+    let manager = UnixDatagram::bind(&path).unwrap();
+    manager.set_read_timeout(Some(PATIENCE)).unwrap();
+    let daemon = (daemon
+        .env("NOTIFY_SOCKET", path)
+        .env("WATCHDOG_USEC", "2000000"))
+    .args(["--inventory", "inventory"])
+    .file("inventory", &hosts(1..2))
+    .file("run", "WATCHDOG_PID=$$ exec \"$@\"")
+    .through("sh run")
+    .spawn();
+    let hear = |state: &str| {
+        let mut message = [0; 256];
+        eventually(state, || {
+            let length = manager.recv(&mut message).unwrap();
+            message[..length].starts_with(state.as_bytes())
+        });
+    };
+    hear("READY=1");
+    hear("WATCHDOG=1");
+    daemon.process.signal(Signal::SIGHUP);
+    hear("RELOADING=1\nMONOTONIC_USEC=");
+    hear("READY=1");
+    daemon.process.signal(Signal::SIGTERM);
+    hear("STOPPING=1");
+}
