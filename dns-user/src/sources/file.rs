@@ -104,7 +104,7 @@ struct Watch {
     writers: Writers,
     seen: Vec<Option<Stamp>>,
     seen_since: Instant,
-    /// The stamps under which the last report was read.
+    /// The stamps under which the last report was read. None if it must be read again in any case.
     reported: Vec<Option<Stamp>>,
     retry_at: Option<Instant>,
 }
@@ -196,7 +196,9 @@ impl Watch {
             && self.seen != self.reported
             && let Some(path) = self.busy_path()
         {
-            return Attempt::Busy(path.clone());
+            let path = path.clone();
+            self.reported.clear();
+            return Attempt::Busy(path);
         }
         let start = Instant::now();
         let FileSource { path, format } = &self.settings;

@@ -1,5 +1,7 @@
 //! The task that turns what the sources report into the layers that are served.
 
+mod reload;
+
 use std::{
     sync::Arc,
     time::{Duration, SystemTime},
@@ -9,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use tokio::{
     sync::{mpsc, watch},
     task::block_in_place,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -18,7 +20,7 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    config::{Config, Source},
+    config::Source,
     inventory::{Edits, Inventory, Layer, Rules, Warnings},
     sources::{Surroundings, Tracked},
     state::Directory,
@@ -27,8 +29,6 @@ use crate::{
 /// How long a start waits for a service, and for a file, whose stored copy could serve.
 const SERVICE_GRACE: Duration = Duration::from_millis(250);
 const FILE_GRACE: Duration = Duration::from_secs(10);
-/// How long a reload waits for its sources.
-const RELOAD_PATIENCE: Duration = Duration::from_secs(60);
 /// How soon a failed write is tried again, and a step of the clock is noticed.
 const ROUND: Duration = Duration::from_secs(1);
 
@@ -202,76 +202,6 @@ impl Intake {
         }
         self.accept(proposal);
         Ok(())
-    }
-
-    /// The new list of sources replaces the old only if each newcomer is good, so that a mistyped
-    /// path takes no names away.
-    async fn reload(&mut self, worker: &Worker, config: &Config, force: bool) -> Result<()> {
-        let mut newcomers = Vec::new();
-        for settings in &config.sources {
-            if (self.sources.iter().chain(&newcomers)).all(|known| known.settings != *settings) {
-                let track = || Tracked::start(settings, &self.surroundings, &self.directory);
-                newcomers.push(block_in_place(track)?);
-            }
-        }
-        self.sources.iter_mut().for_each(|s| s.poke(force));
-        let is_awaited = |s: &Tracked| !s.has_answered() && config.sources.contains(&s.settings);
-        let deadline = Instant::now() + RELOAD_PATIENCE;
-        // The other sources' changes are served while a slow one is awaited.
-        while self.sources.iter().chain(&newcomers).any(is_awaited) && Instant::now() < deadline {
-            let wake = deadline.min(Instant::now() + self.pause());
-            let _ = timeout_at(wake, self.surroundings.mail_arrived()).await;
-            block_in_place(|| newcomers.iter_mut().for_each(|s| s.collect(force)));
-            self.absorb(worker, force).await;
-        }
-
-        let is_bad = |s: &&Tracked| !s.has_answered() || s.health().error.is_some();
-        let mut problems: Vec<_> = newcomers.iter().filter(is_bad).map(problem).collect();
-        if !problems.is_empty() {
-            problems.push("the list of sources stays as it was".into());
-        } else if let Err(error) = self.switch(worker, config, newcomers).await {
-            problems.push(format!("{error:#}; the list of sources stays as it was"));
-        }
-        self.rules = Rules::from(config);
-        self.absorb(worker, force).await;
-        problems.extend(self.sources.iter().filter(is_bad).map(problem));
-        if !problems.is_empty() {
-            bail!("{}; the last good copies stay", problems.join("; "));
-        }
-        Ok(())
-    }
-
-    async fn switch(
-        &mut self,
-        worker: &Worker,
-        config: &Config,
-        mut newcomers: Vec<Tracked>,
-    ) -> Result<()> {
-        let old_list: Vec<_> = self.sources.iter().map(|s| s.settings.clone()).collect();
-        let old_rules = std::mem::replace(&mut self.rules, Rules::from(config));
-        self.arrange(&config.sources, &mut newcomers);
-        let mut leavers = newcomers;
-        if let Err(error) = self.publish(worker).await {
-            self.rules = old_rules;
-            self.arrange(&old_list, &mut leavers);
-            return Err(error);
-        }
-        for leaver in leavers {
-            if let Err(error) = leaver.retire(&self.sources) {
-                log::warn!("{error:#}");
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes `list` the sources, taking from `spare` and leaving the rest there.
-    fn arrange(&mut self, list: &[Source], spare: &mut Vec<Tracked>) {
-        spare.append(&mut self.sources);
-        for settings in list {
-            if let Some(at) = spare.iter().position(|s| s.settings == *settings) {
-                self.sources.push(spare.swap_remove(at));
-            }
-        }
     }
 }
 
