@@ -106,7 +106,7 @@ fn a_paused_writer_is_waited_for(daemon: DaemonBuilder, client: &Client) {
     drop(file);
     soon_serves(client, "10.1.0.7");
     assert_eq!(client.addresses("node2.hpc.cluster"), ["10.1.0.8"]);
-    assert_eq!(daemon.status()["sources"][0]["ok"], true);
+    eventually("ok", || daemon.status()["sources"][0]["ok"] == true);
 }
 
 #[test]

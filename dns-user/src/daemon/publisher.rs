@@ -124,10 +124,17 @@ impl Publisher {
         })
     }
 
-    /// Serves these layers under the edits. After an error all is as before.
-    pub(super) fn merge(&mut self, rules: Rules, layers: Vec<Layer>) -> Result<()> {
+    /// Serves these layers under the edits. After an error all is as before. `keep` is called once
+    /// they are known to be good, and before any client has seen them.
+    pub(super) fn merge(
+        &mut self,
+        rules: Rules,
+        layers: Vec<Layer>,
+        keep: impl FnOnce(),
+    ) -> Result<()> {
         let edits = self.snapshot.inventory().edits();
         let (inventory, warnings) = Inventory::merge(rules, layers, edits.iter())?;
+        keep();
         self.bulletin
             .post_warnings(all_warnings(&inventory, &warnings));
         let inventory = inventory.with_server_addresses(&self.audience.server_addresses);

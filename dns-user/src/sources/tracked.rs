@@ -28,7 +28,6 @@ pub struct Tracked {
     has_answered: bool,
     has_ever_answered: bool,
     validity: Option<Validity>,
-    is_good_stored: bool,
     is_validity_stored: bool,
 }
 
@@ -42,7 +41,6 @@ impl Tracked {
         let identity = identity(settings, &surroundings.config.load().domain);
         let shelf = Shelf::new(directory.clone(), &identity);
         let (good, validity) = shelf.load()?;
-        let good = good.map(Arc::new);
         // A copy without a time cannot be shown to be fresh.
         let long_ago = good.as_ref().map(|_| Validity {
             confirmed: SystemTime::UNIX_EPOCH,
@@ -61,7 +59,6 @@ impl Tracked {
             has_answered: false,
             has_ever_answered: false,
             validity: validity.or(long_ago).filter(|_| is_replica),
-            is_good_stored: true,
             is_validity_stored: true,
         })
     }
@@ -102,12 +99,20 @@ impl Tracked {
         self.has_answered
     }
 
+    fn proposed(&self) -> Option<&Arc<Reading>> {
+        self.offered.as_ref().filter(|_| self.refusal.is_none())
+    }
+
+    /// A reading that is about to become the last good copy, and where it belongs.
+    pub fn next_copy(&self) -> Option<(Shelf, Arc<Reading>)> {
+        Some((self.shelf.clone(), self.proposed()?.clone()))
+    }
+
     /// What should be served now.
     pub fn layer(&self) -> Option<Layer> {
-        let proposed = self.offered.as_ref().filter(|_| self.refusal.is_none());
         Some(Layer {
             name: self.name.clone(),
-            reading: proposed.or(self.good.as_ref())?.clone(),
+            reading: self.proposed().or(self.good.as_ref())?.clone(),
             kind: match self.settings {
                 Source::Transfer(_) if self.is_expired() => LayerKind::Expired,
                 Source::Transfer(_) => LayerKind::Replica,
@@ -127,15 +132,14 @@ impl Tracked {
 
     /// The last [`Self::layer`] is served.
     pub fn accept(&mut self) {
-        if self.refusal.is_none() && self.offered.is_some() {
+        if self.proposed().is_some() {
             self.good = self.offered.take();
-            self.is_good_stored = false;
         }
     }
 
     /// Falls back to the last good copy, and returns whether a newer reading had been proposed.
     pub fn refuse(&mut self, reason: &str) -> bool {
-        let was_proposed = self.offered.is_some() && self.refusal.is_none();
+        let was_proposed = self.proposed().is_some();
         if was_proposed {
             self.refusal = Some(reason.to_owned());
         }
@@ -144,9 +148,8 @@ impl Tracked {
 
     /// Writes what is not yet on disk. This blocks.
     pub fn store(&mut self) -> Result<()> {
-        if let (false, Some(good)) = (self.is_good_stored, &self.good) {
+        if let Some(good) = &self.good {
             self.shelf.store(good)?;
-            self.is_good_stored = true;
         }
         if let (false, Some(validity)) = (self.is_validity_stored, self.validity) {
             self.shelf.store_validity(validity)?;

@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -31,6 +31,8 @@ pub struct Shelf {
     directory: Arc<Directory>,
     reading: String,
     validity: String,
+    /// The reading that is on disk.
+    stored: Arc<Mutex<Weak<Reading>>>,
 }
 
 impl PartialEq for Shelf {
@@ -50,19 +52,32 @@ impl Shelf {
             directory,
             reading: format!("source-{hash:016x}"),
             validity: format!("source-{hash:016x}.validity"),
+            stored: Arc::default(),
         }
     }
 
-    pub fn load(&self) -> Result<(Option<Reading>, Option<Validity>)> {
+    pub fn load(&self) -> Result<(Option<Arc<Reading>>, Option<Validity>)> {
+        let reading = self.directory.read(&self.reading, decode)?.map(Arc::new);
+        *self.stored() = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
         Ok((
-            self.directory.read(&self.reading, decode)?,
+            reading,
             self.directory.read(&self.validity, decode_validity)?,
         ))
     }
 
-    pub fn store(&self, reading: &Reading) -> Result<()> {
-        self.directory.replace(&self.reading, &encode(reading)?)?;
-        self.directory.sync()
+    /// Does nothing if this very reading is on disk.
+    pub fn store(&self, reading: &Arc<Reading>) -> Result<()> {
+        let mut stored = self.stored();
+        if stored.as_ptr() != Arc::as_ptr(reading) {
+            self.directory.replace(&self.reading, &encode(reading)?)?;
+            self.directory.sync()?;
+            *stored = Arc::downgrade(reading);
+        }
+        Ok(())
+    }
+
+    fn stored(&self) -> MutexGuard<'_, Weak<Reading>> {
+        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn store_validity(&self, validity: Validity) -> Result<()> {

@@ -198,7 +198,14 @@ impl Intake {
             || layers.len() != old_layers.len()
             || !layers.iter().zip(old_layers).all(is_same)
         {
-            worker.call(|p| p.merge(rules, layers)).await?;
+            let copies: Vec<_> = self.sources.iter().filter_map(Tracked::next_copy).collect();
+            let keep = move || {
+                for (shelf, reading) in copies {
+                    // `store_and_post` tries again, and reports a failure.
+                    let _ = shelf.store(&reading);
+                }
+            };
+            worker.call(|p| p.merge(rules, layers, keep)).await?;
         }
         self.accept(proposal);
         Ok(())
