@@ -39,7 +39,7 @@ reasons! {
     BadVersion => "bad_version",
     /// A response, or less than a header.
     NotAQuery => "not_a_query",
-    /// From port 0, or from or to an address that is not one machine's.
+    /// From port 0, or from an address that is not one machine's.
     BadAddress => "bad_address",
     /// Handed to the transfer service.
     Transfer => "transfer",

@@ -26,11 +26,6 @@ pub fn udp(address: SocketAddr, count: usize) -> Result<Vec<UdpSocket>> {
         if setsockopt(&socket, sockopt::SndBufForce, &UDP_BUFFER).is_err() {
             socket.set_send_buffer_size(UDP_BUFFER)?;
         }
-        match address {
-            _ if !address.ip().is_unspecified() => {}
-            SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
-            SocketAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?,
-        }
         // The first socket shares the port only once it has it alone. Otherwise it would quietly
         // join another server's sockets, and take a part of that server's queries.
         socket.set_reuse_port(index > 0)?;
@@ -59,7 +54,6 @@ pub fn tcp(address: SocketAddr) -> Result<TcpListener> {
 fn unbound(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind.nonblocking(), None)?;
     if address.is_ipv6() {
-        socket.set_only_v6(true)?;
         socket.set_freebind_v6(true)?;
     } else {
         socket.set_freebind_v4(true)?;
@@ -69,8 +63,6 @@ fn unbound(address: SocketAddr, kind: Type) -> io::Result<Socket> {
 
 fn explain(address: SocketAddr, transport: &str, error: &io::Error) -> anyhow::Error {
     let port = address.port();
-    let lacks_scope =
-        matches!(address, SocketAddr::V6(a) if a.ip().is_unicast_link_local() && a.scope_id() == 0);
     let advice = match error.kind() {
         ErrorKind::AddrInUse => format!(
             "; port {port} is in use by another program, which `ss -tulpn 'sport = :{port}'` \
@@ -79,9 +71,6 @@ fn explain(address: SocketAddr, transport: &str, error: &io::Error) -> anyhow::E
         ErrorKind::PermissionDenied => format!(
             "; port {port} needs root or CAP_NET_BIND_SERVICE, or choose a port above 1023 with --listen"
         ),
-        _ if lacks_scope => {
-            "; a link-local address needs its interface's index, as in [fe80::1%2]:53".into()
-        }
         _ => String::new(),
     };
     anyhow!("cannot listen on {address} ({transport}): {error}{advice}")
@@ -90,6 +79,22 @@ fn explain(address: SocketAddr, transport: &str, error: &io::Error) -> anyhow::E
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_that_the_machine_lacks_can_be_bound() {
+        for address in
+            ["192.0.2.53:0", "[2001:db8::53]:0"].map(|text| text.parse::<SocketAddr>().unwrap())
+        {
+            assert_eq!(
+                udp(address, 1).unwrap()[0].local_addr().unwrap().ip(),
+                address.ip()
+            );
+            assert_eq!(
+                tcp(address).unwrap().local_addr().unwrap().ip(),
+                address.ip()
+            );
+        }
+    }
 
     #[test]
     fn a_second_server_cannot_join_the_shared_port() {

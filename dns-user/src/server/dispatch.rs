@@ -214,7 +214,7 @@ impl View<'_> {
         }))
     }
 
-    pub fn ignore(&self, client: SocketAddr, transport: Transport, reason: Reason) -> Handled {
+    fn ignore(&self, client: SocketAddr, transport: Transport, reason: Reason) -> Handled {
         self.record(client, transport, None, reason);
         Handled::Ignore
     }

@@ -57,37 +57,13 @@ impl Server {
     }
 
     /// Listens on these addresses, over UDP and TCP, and on no others. If one cannot be bound,
-    /// the rest still are, and the earlier addresses stay.
+    /// the rest still are, and the first error is returned.
+    ///
+    /// Wildcards must have been replaced by the addresses that they stand for: a socket for each
+    /// is what makes every reply come from the address that was asked.
     pub fn listen(&mut self, addresses: &[SocketAddr]) -> Result<()> {
-        let is_covered = |address| addresses.iter().any(|other| covers(other, address));
-        let wanted: Vec<_> = addresses
-            .iter()
-            .filter(|a| !is_covered(a))
-            .copied()
-            .collect();
-        // A wildcard and an address within it cannot be bound at once.
-        let overlaps = |old: &_| {
-            wanted
-                .iter()
-                .any(|new| covers(new, old) || covers(old, new))
-        };
-        let in_the_way = self.listeners.extract_if(|old, _| overlaps(old));
-        let closed: Vec<_> = in_the_way.map(|(address, _)| address).collect();
-        let result = self.open_all(&wanted);
-        if result.is_ok() {
-            self.listeners.retain(|address, _| wanted.contains(address));
-        } else {
-            self.listeners
-                .retain(|new, _| !closed.iter().any(|old| covers(old, new)));
-            if let Err(error) = self.open_all(&closed) {
-                log::error!("{error:#}");
-            }
-        }
-        result
-    }
-
-    /// Tries every address, and returns the first error.
-    fn open_all(&mut self, addresses: &[SocketAddr]) -> Result<()> {
+        self.listeners
+            .retain(|address, _| addresses.contains(address));
         let mut result = Ok(());
         for &address in addresses {
             if !self.listeners.contains_key(&address) {
@@ -131,12 +107,4 @@ impl Workers {
             tcp: Worker::start("tcp".into())?,
         })
     }
-}
-
-/// Whether `wildcard` is one, and receives what is sent to the particular `address`.
-fn covers(wildcard: &SocketAddr, address: &SocketAddr) -> bool {
-    wildcard.ip().is_unspecified()
-        && !address.ip().is_unspecified()
-        && wildcard.is_ipv4() == address.is_ipv4()
-        && wildcard.port() == address.port()
 }

@@ -14,13 +14,10 @@ use tokio::{
 };
 
 use super::{
-    datagrams::{BATCH, Batch, Datagram, send_one},
+    datagrams::{BATCH, Batch, Datagram},
     dispatch::{Dispatcher, Handled, View},
 };
-use crate::{
-    limits,
-    responder::{Reason, Transport},
-};
+use crate::{limits, responder::Transport};
 
 /// Bounds the tasks that wait for the daemon's runtime. It is above the forwarder's own limit,
 /// which is the fair one, and is reached only if that runtime cannot keep up.
@@ -68,14 +65,9 @@ impl Responder {
     }
 
     fn answer(&self, view: &View<'_>, datagram: &mut Datagram) {
-        let path = datagram.path;
+        let client = datagram.client();
         let (query, reply) = datagram.query_and_reply();
-        let handled = if path.asked_a_group() {
-            view.ignore(path.client(), Transport::Udp, Reason::BadAddress)
-        } else {
-            view.handle(path.client(), Transport::Udp, query, reply)
-        };
-        let Handled::Later(deferred) = handled else {
+        let Handled::Later(deferred) = view.handle(client, Transport::Udp, query, reply) else {
             return;
         };
         let Ok(permit) = BACKLOG.try_acquire() else {
@@ -88,7 +80,8 @@ impl Responder {
         self.dispatcher.runtime.spawn(async move {
             let reply = dispatcher.replies(deferred).next().await;
             if let Some((reply, socket)) = reply.zip(socket.upgrade()) {
-                send_one(&socket, path, &reply);
+                // A reply that cannot be sent at once is dropped, as the network might drop it.
+                let _ = socket.send_to(&reply, client);
             }
             drop(permit);
         });
