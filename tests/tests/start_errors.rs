@@ -28,10 +28,8 @@ fn assert_refused(daemon: &DaemonBuilder, mentions: &[&str]) {
         assert!(errors[0].contains(text), "the error lacks {text:?}:\n{log}");
     }
     assert_eq!(attachments(&daemon.machine), before);
-    assert_eq!(
-        daemon.machine.list(&daemon.pin_dir),
-        [""; 0].map(std::path::Path::new)
-    );
+    let pins = daemon.machine.list(&daemon.pin_dir);
+    assert!(pins.is_empty(), "{pins:?}");
     assert!(!daemon.socket().exists());
 }
 
@@ -48,7 +46,8 @@ fn a_missing_privilege_is_named() {
 
 #[test]
 fn an_unknown_interface_is_named_beside_the_known_ones() {
-    let daemon = serving(&Lab::new(), "--interface eth0 --interface ens9");
+    let lab = Lab::new();
+    let daemon = serving(&lab, "--interface eth0 --interface ens9");
     assert_refused(&daemon, &["ens9", "eth0"]);
 }
 
@@ -111,7 +110,8 @@ fn a_bad_setting_is_located() {
 
 #[test]
 fn a_missing_inventory_is_named() {
-    let daemon = serving(&Lab::new(), "--interface eth0 --inventory absent.csv");
+    let lab = Lab::new();
+    let daemon = serving(&lab, "--interface eth0 --inventory absent.csv");
     assert_refused(&daemon, &["absent.csv"]);
 }
 

@@ -4,7 +4,7 @@
 mod container;
 
 use container::Container;
-use fabricdns_tests::{Lab, dist, eventually};
+use fabricdns_tests::{Lab, RecordType, dist, eventually};
 use serde_json::Value;
 
 const INSTALL: &str = "dpkg --install --no-triggers /run/fabricdns_*.deb";
@@ -68,14 +68,15 @@ fn the_service_answers_from_the_kernel_as_its_own_user_with_four_capabilities() 
 fn a_reload_applies_settings_or_fails_and_keeps_serving() {
     let lab = Lab::new();
     let head = running_service(&lab);
-    head.run("sed -i 's/^#domain = .*/domain = \"new.cluster\"/' /etc/fabricdns/fabricdns.toml");
+    let ttl = || lab.client().ask("node1", RecordType::A).answers[0].ttl;
+    head.run("sed -i 's/^#ttl = .*/ttl = 42/' /etc/fabricdns/fabricdns.toml");
     head.run("systemctl reload fabricdns");
-    assert_eq!(lab.client().addresses("node1.new.cluster"), ["10.1.1.1"]);
+    assert_eq!(ttl(), 42);
 
     head.run("echo nonsense >>/etc/fabricdns/fabricdns.toml");
     head.shell("systemctl reload fabricdns").failure(1);
     assert_eq!(property(&head, "ActiveState"), "active");
-    assert_eq!(lab.client().addresses("node1.new.cluster"), ["10.1.1.1"]);
+    assert_eq!(ttl(), 42);
 }
 
 #[test]
