@@ -109,7 +109,10 @@ impl<'a> Section<'a> {
     }
 
     fn flag(&mut self, key: &str) -> Option<bool> {
-        self.take(key, |value| value.as_bool().ok_or("true or false".into()))
+        self.take(key, |value| {
+            let flag = scalar_text(value).to_lowercase().parse();
+            flag.map_err(|_| "true or false".into())
+        })
     }
 
     /// Sets `setting` if the key is given, and returns it unless the key is faulty.
@@ -118,7 +121,7 @@ impl<'a> Section<'a> {
             self.keys.insert(key.to_owned(), (*setting).into());
         }
         *setting = self.take(key, |value| {
-            let number = value.as_u64().and_then(|n| u32::try_from(n).ok());
+            let number = scalar_text(value).parse().ok();
             let number = number.filter(|number| (min..=max).contains(number));
             number.ok_or(format!("a whole number from {min} to {max}"))
         })?;
@@ -135,6 +138,13 @@ impl<'a> Section<'a> {
             self.complain(key, "is not a known key");
         }
     }
+}
+
+/// Templates often put numbers and flags in quotes.
+fn scalar_text(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn is_label_text(text: &str) -> bool {
@@ -206,6 +216,12 @@ mod tests {
         assert_eq!(suffixes, ["-ib", "-hsn-0"]);
         let soa = config.soa;
         assert_eq!([soa.refresh, soa.retry, soa.expire], [1, 2, 3]);
+    }
+
+    #[test]
+    fn quotes_and_no_break_spaces_change_nothing() {
+        let pasted = with("dns_enabled: \"True\"|dns_ttl:\u{a0}'600'").unwrap();
+        assert_eq!(pasted, with("dns_enabled: true|dns_ttl: 600").unwrap());
     }
 
     #[test]

@@ -50,14 +50,14 @@ impl Hostlist {
         self.count
     }
 
-    pub fn names(&self) -> impl Iterator<Item = String> + Clone {
+    pub fn names(&self) -> impl Iterator<Item = String> {
         let patterns = items(&self.text).filter_map(|item| Pattern::parse(item).ok());
         patterns.flat_map(|pattern| (0..pattern.count).map(move |index| pattern.name(index)))
     }
 }
 
 /// Splits at commas and blanks outside brackets.
-fn items(text: &str) -> impl Iterator<Item = &str> + Clone {
+fn items(text: &str) -> impl Iterator<Item = &str> {
     let mut is_inside = false;
     let is_separator = move |c: char| {
         is_inside = c == '[' || (is_inside && c != ']');
@@ -74,21 +74,18 @@ fn within_limit(count: u64) -> Result<usize, HostlistError> {
 }
 
 /// One item of a list.
-#[derive(Clone)]
 struct Pattern<'a> {
     brackets: Vec<Bracket<'a>>,
     suffix: &'a str,
     count: usize,
 }
 
-#[derive(Clone)]
 struct Bracket<'a> {
     prefix: &'a str,
     ranges: Vec<Range>,
     count: usize,
 }
 
-#[derive(Clone)]
 struct Range {
     /// How many numbers come before this range in its bracket.
     offset: usize,

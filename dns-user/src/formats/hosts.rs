@@ -10,7 +10,7 @@ use super::{
     parse_address,
     text::{numbered_lines, opening_lines, quoted},
 };
-use crate::inventory::Role;
+use crate::{dns::suffixes, inventory::Role};
 
 pub(super) const FORMAT: Format = Format {
     name: "hosts",
@@ -70,7 +70,10 @@ fn add_names<'a>(
         }
     };
     out.address(host.clone(), address, Role::Host)?;
-    for text in names {
+    // Most lines repeat the host in short, and that need not cost an allocation.
+    let is_in_domain = suffixes(host.wire()).nth(1) == Some(out.domain.wire());
+    let is_short_form = |text: &str| is_in_domain && text.as_bytes() == host.first_label();
+    for text in names.filter(|text| !is_short_form(text)) {
         match out.host_name(text) {
             Ok(alias) if alias == host => {}
             Ok(alias) => out.address(alias, address, Role::Alias)?,

@@ -6,12 +6,14 @@ use anyhow::Result;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::error::Category;
 
-use super::Collector;
+use super::{Collector, text::opening_lines};
 use crate::limits;
 
-/// Whether the text starts as a JSON object and has this key somewhere.
+/// Whether the text is a JSON object, maybe after some stray lines, and has this key somewhere.
 pub(super) fn has_key(text: &str, key: &str) -> bool {
-    text.trim_start().starts_with('{') && text.contains(&format!("\"{key}\""))
+    const STRAY_LINES: usize = 10;
+    let mut lines = opening_lines(text).take(STRAY_LINES);
+    lines.any(|line| line.starts_with('{')) && text.contains(&format!("\"{key}\""))
 }
 
 /// `producer` is the command whose output this should be.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 
 /// A byte-order mark, which joining files leaves anywhere; a zero-width space; DOS's end of file.
 const INVISIBLE: [&str; 3] = ["\u{feff}", "\u{200b}", "\u{1a}"];
@@ -20,7 +20,10 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
         }
         _ => str::from_utf8(bytes).map_or_else(|_| utf8_or_latin1(bytes).into(), Cow::Borrowed),
     };
-    ensure!(!text.contains('\0'), "this is binary data, not text");
+    if let Some((before, _)) = text.split_once('\0') {
+        let line = before.split('\n').count();
+        bail!("line {line} has a NUL byte, so the file is binary or damaged");
+    }
     if text.contains('\r') {
         // Converting to CRLF twice doubles the CR.
         let joined = text.replace("\r\r\n", "\n").replace("\r\n", "\n");

@@ -37,6 +37,9 @@ pub fn has_key(text: &str, keys: &[&str]) -> bool {
 }
 
 pub fn parse<T: DeserializeOwned + Send>(text: &str) -> Result<T, YamlError> {
+    // Copying from a web page leaves no-break spaces, which YAML does not take for blanks.
+    let blanked = text.contains('\u{a0}').then(|| text.replace('\u{a0}', " "));
+    let text = blanked.as_deref().unwrap_or(text);
     let failed = |cause: String| YamlError { line: 0, cause };
     thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(STACK_BYTES);

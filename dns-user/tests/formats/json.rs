@@ -50,6 +50,17 @@ fn ansibles_yaml_with_a_group_named_nodes_is_not_taken_for_warewulf() {
 }
 
 #[test]
+fn text_above_the_json_is_named_as_the_fault() {
+    for name in ["ansible.json", "scontrol.json"] {
+        let error = error(format!("[WARNING]: from standard error\n{}", sample(name)));
+        assert!(
+            error.starts_with("inventory:1: ") && error.contains("save the output"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn ansible_text_is_never_quoted() {
     let faulty = read(
         r#"{"_meta": {"hostvars": {

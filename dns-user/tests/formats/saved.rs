@@ -64,6 +64,17 @@ fn a_latin_1_comment_changes_nothing() {
 }
 
 #[test]
+fn no_break_spaces_are_blanks() {
+    for name in ["hosts", "slurm.conf", "warewulf.conf"] {
+        assert_eq!(
+            read(sample(name).replace(' ', "\u{a0}")),
+            read(sample(name)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn an_empty_file_is_an_empty_reading() {
     for text in [
         "",
@@ -81,7 +92,7 @@ fn an_empty_file_is_an_empty_reading() {
 fn what_is_no_inventory_is_an_error() {
     for (bytes, cause) in [
         (&b"\x7fELF\x02\x01\x01\0\0\xff"[..], "binary"),
-        (b"10.1.0.1 a\n\0\0\0\0", "binary"),
+        (b"10.1.0.1 a\n\0\0\0\0", "line 2 has a NUL"),
         (b"PK\x03\x04", "save the sheet as CSV"),
         (b"\xff\xfea\0b", "UTF-16"),
         (b"\x80\x81\x82\x83", "not recognised"),

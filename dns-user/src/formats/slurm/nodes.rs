@@ -65,12 +65,16 @@ pub fn add_all(lines: &[NodeLine], out: &mut Collector<'_>) -> Result<()> {
     let mut seen = HashSet::new();
     for line in lines {
         out.place = line.place;
-        let [mut hostnames, mut addresses] = [&line.hostnames, &line.addresses]
-            .map(|list| list.iter().flat_map(Hostlist::names).cycle());
+        let [hostnames, addresses] = [&line.hostnames, &line.addresses]
+            .map(|list| Vec::from_iter(list.iter().flat_map(Hostlist::names)));
+        let (mut hostnames, mut addresses) = (
+            hostnames.iter().map(String::as_str).cycle(),
+            addresses.iter().map(String::as_str).cycle(),
+        );
         for name in line.names.names() {
             let (hostname, address) = (hostnames.next(), addresses.next());
             if seen.insert(name.to_ascii_lowercase()) {
-                add_node(&name, hostname.as_deref(), address.as_deref(), out)?;
+                add_node(&name, hostname, address, out)?;
             } else {
                 let name = quoted(&name);
                 out.warn(format_args!(
