@@ -90,8 +90,8 @@ pub const PEERS: &[Tool] = &[
     unpacked("munged", &["munge"]),
     unpacked("nft", &["nftables"]),
     unpacked("promtool", &["prometheus"]),
-    unpacked("slurmctld", &["slurmctld", "slurm-wlm-basic-plugins"]),
-    unpacked("slurmd", &["slurmd"]),
+    unpacked("slurmctld-wlm", &["slurmctld", "slurm-wlm-basic-plugins"]),
+    unpacked("slurmd-wlm", &["slurmd"]),
     unpacked("srun", &["slurm-client"]),
     Tool::Expected {
         program: "systemd-analyze",
