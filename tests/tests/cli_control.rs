@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     os::unix::{
         fs::PermissionsExt,
         net::{UnixListener, UnixStream},
@@ -64,6 +64,19 @@ fn a_malformed_request_or_another_version_gets_an_error() {
     assert!(reply_to(&daemon, b"\xff\x00hello\n").contains("malformed"));
     assert!(reply_to(&daemon, b"{\"version\":9,\"request\":\"status\"}\n").contains("version 9"));
     assert_eq!(daemon.status()["hosts"], 1);
+}
+
+#[test]
+fn an_endless_request_is_cut_off_at_the_limit() {
+    let daemon = builder("").start();
+    let mut stream = UnixStream::connect(daemon.socket()).unwrap();
+    let mebibyte = vec![b' '; 1 << 20];
+    let sent = (0..600).take_while(|_| stream.write_all(&mebibyte).is_ok());
+    assert_eq!(sent.count(), 512);
+    let mut reply = String::new();
+    BufReader::new(stream).read_line(&mut reply).unwrap();
+    assert!(reply.contains("limit of 512 MiB"), "{reply}");
+    daemon.run("host add node1 10.1.1.1");
 }
 
 #[test]
@@ -154,5 +167,13 @@ fn an_import_takes_the_daemons_domain_and_is_all_or_nothing() {
     daemon.run("host import new");
     let client = daemon.machine.client(([127, 0, 0, 1], 53));
     assert_eq!(client.names("10.2.11.250"), ["node2999.site.test."]);
-    assert!(daemon.run("host import new").starts_with("unchanged"));
+
+    let piped = fs::File::open(daemon.files.path("new")).unwrap();
+    let again = daemon
+        .command()
+        .args(["host", "import", "-"])
+        .stdin(piped)
+        .output()
+        .unwrap();
+    assert!(again.stdout.starts_with(b"unchanged"), "{again:?}");
 }

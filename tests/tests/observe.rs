@@ -1,17 +1,19 @@
 //! `status`, `explain`, `trace` and the metrics port.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::TcpStream,
 };
 
+use aya::maps::{Array, Map, MapData, MapInfo};
 use fabricdns_tests::*;
 use serde_json::json;
 
 const METRICS: &str = "127.0.0.1:9153";
 
 fn serve(lab: &Lab) -> Daemon {
-    let flags = format!("--interface eth0 --mode native --metrics {METRICS}");
+    let flags = format!("--interface eth0 --mode tc --metrics {METRICS}");
     lab.head
         .daemon()
         .flags(&flags)
@@ -60,7 +62,7 @@ fn status_shows_the_kernels_share_and_why_the_rest_was_passed() {
     let counts = ["kernel", "userspace", "forwarded"].map(|path| &status["queries"][path]);
     assert_eq!(counts, [3, 1, 0]);
     assert_eq!(status["interfaces"][0]["name"], "eth0");
-    assert_eq!(status["interfaces"][0]["mode"], "native");
+    assert_eq!(status["interfaces"][0]["mode"], "tc");
     assert!(status["interfaces"][0]["reason"].is_string());
     let source = &status["sources"][0];
     assert_eq!(
@@ -71,7 +73,7 @@ fn status_shows_the_kernels_share_and_why_the_rest_was_passed() {
     let serial = format!("2 hosts, serial {}", status["serial"]);
     assert_has(
         &daemon.run("status"),
-        &[&serial, "eth0: native", "(75.0%)", "1 other_type"],
+        &[&serial, "eth0: tc", "(75.0%)", "1 other_type"],
     );
 }
 
@@ -85,7 +87,7 @@ fn warnings_and_a_vanished_source_show_in_status_and_metrics_but_leave_it_ready(
     daemon.run("reload");
     assert_has(&daemon.run("status"), &["inventory:3: "]);
 
-    std::fs::remove_file(&path).unwrap();
+    fs::remove_file(&path).unwrap();
     eventually("the source fails", || {
         daemon.status()["sources"][0]["ok"] == false
     });
@@ -119,7 +121,7 @@ fn watch_shows_rates_and_outlasts_a_restart() {
 fn explain_gives_the_reply_its_origin_what_it_overrides_and_who_answers() {
     let lab = Lab::new();
     let daemon = (lab.head.daemon())
-        .flags("--interface eth0 --mode native --inventory first second")
+        .flags("--interface eth0 --mode tc --inventory first second")
         .file("first", "# nodes\n10.1.1.1 node1 login\n10.1.1.2 node2\n")
         .file("second", "10.1.9.9 node1\n")
         .start();
@@ -190,16 +192,37 @@ fn every_trace_shows_both_paths_and_escapes_names() {
     }
 }
 
+/// Reads the switch that the daemon's kernel program consults for each query.
+fn kernel_is_tracing(daemon: &Daemon) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", daemon.process.pid())).unwrap();
+    let mut map_ids = descriptors.filter_map(|entry| {
+        let info = fs::read_to_string(entry.ok()?.path()).ok()?;
+        let id = info.lines().find_map(|line| line.strip_prefix("map_id:"))?;
+        id.trim().parse().ok()
+    });
+    let is_switch = |&id: &u32| MapInfo::from_id(id).is_ok_and(|map| map.name() == b"TRACING");
+    let switch = MapData::from_id(map_ids.find(is_switch).unwrap()).unwrap();
+    let switch: Array<_, u64> = Map::Array(switch).try_into().unwrap();
+    switch.get(&0, 0).unwrap() != 0
+}
+
 #[test]
-fn a_later_trace_starts_afresh() {
+fn the_kernel_logs_only_while_someone_listens() {
     let lab = Lab::new();
     let daemon = serve(&lab);
-    drop(trace(&daemon));
-    lab.client().addresses("unheard.hpc.cluster");
+    assert!(!kernel_is_tracing(&daemon));
+    let (first, second) = (trace(&daemon), trace(&daemon));
+    assert!(kernel_is_tracing(&daemon));
+
+    drop(first);
+    lab.client().addresses("one.hpc.cluster");
+    second.wait_for_log("one.hpc.cluster kernel");
+    drop(second);
+    eventually("the kernel stops logging", || !kernel_is_tracing(&daemon));
+
     let later = trace(&daemon);
-    lab.client().addresses("heard.hpc.cluster");
-    later.wait_for_log(" heard.hpc.cluster");
-    assert!(!later.log().contains("unheard"), "{}", later.log());
+    lab.client().addresses("two.hpc.cluster");
+    later.wait_for_log("two.hpc.cluster kernel");
 }
 
 #[test]
@@ -242,7 +265,7 @@ fn metrics_count_queries_and_idle_connections_do_not_fail_a_probe() {
             "fabricdns_queries_total{path=\"kernel\"} 3\n",
             "fabricdns_queries_total{path=\"userspace\"} 1\n",
             "fabricdns_kernel_passed_total{reason=\"other_type\"} 1\n",
-            "fabricdns_interface_mode{interface=\"eth0\",mode=\"native\"} 1\n",
+            "fabricdns_interface_mode{interface=\"eth0\",mode=\"tc\"} 1\n",
         ],
     );
 }

@@ -77,6 +77,9 @@ impl Verdict {
             return Ok(());
         }
         let config = loaded.config;
+        if config.sources.is_empty() {
+            log::info!("the settings name no source; give --inventory or --config to check one");
+        }
         if let Err(error) = forward::check_loop(&config.forward, &config.listen) {
             self.errors.push(format!("{error:#}"));
         }

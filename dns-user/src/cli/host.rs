@@ -1,6 +1,11 @@
 //! `fabricdns host`
 
-use anyhow::{Context, Result};
+use std::{
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
 
 use super::output;
 use crate::{
@@ -8,6 +13,7 @@ use crate::{
     control::{Client, Request},
     dns::Name,
     edits, formats,
+    limits::SOURCE_BYTES,
 };
 
 const ADD_EXAMPLES: &str = "\
@@ -46,7 +52,7 @@ pub enum Command {
     },
     /// Add the hosts of an inventory file as edits: all of them, or none if a line is faulty
     Import {
-        /// An inventory in any format. /dev/stdin reads a pipe
+        /// An inventory in any format. - reads standard input
         #[arg(value_name = "[FORMAT:]FILE", value_parser = parse_inventory)]
         file: FileSource,
         /// Replace other addresses that a name already has
@@ -86,6 +92,23 @@ impl Command {
 fn import(daemon: &Client, file: &FileSource, replace: bool) -> Result<edits::Request> {
     let domain: Name =
         (daemon.status()?.domain.parse()).context("the daemon's domain is invalid")?;
-    let reading = formats::read_file(&file.path, file.format.as_deref(), &domain)?;
+    let format = file.format.as_deref();
+    let reading = match file.path.to_str() {
+        Some("-" | "/dev/stdin") => {
+            formats::parse(&read_stdin()?, Path::new("stdin"), format, &domain)?
+        }
+        _ => formats::read_file(&file.path, format, &domain)?,
+    };
     edits::Request::import(&reading, replace)
+}
+
+fn read_stdin() -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(SOURCE_BYTES + 1).read_to_end(&mut bytes);
+    ensure!(
+        read.context("cannot read standard input")? as u64 <= SOURCE_BYTES,
+        "standard input is larger than the limit of {} MiB",
+        SOURCE_BYTES >> 20
+    );
+    Ok(bytes)
 }

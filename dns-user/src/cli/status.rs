@@ -76,7 +76,7 @@ fn summary(status: &Status) -> String {
     for interface in &status.interfaces {
         let reason = match interface.reason.as_str() {
             "" => String::new(),
-            reason => format!(" ({reason})"),
+            reason => format!("; {reason}"),
         };
         row(
             "interface",

@@ -51,7 +51,8 @@ impl<'a> Document<'a> {
             Err(error) => {
                 // Only the message: the full error quotes the line, which may hold a secret.
                 let offset = error.span().map_or(0, |span| span.start);
-                document.note(offset, format!("not valid TOML: {}", error.message()));
+                let hint = lookalike_hint(text, offset).unwrap_or_default();
+                document.note(offset, format!("not valid TOML: {}{hint}", error.message()));
                 None
             }
         };
@@ -74,6 +75,19 @@ impl<'a> Document<'a> {
         let line = 1 + before.filter(|&byte| byte == b'\n').count();
         format!("{}:{line}: {problem}", self.path.display())
     }
+}
+
+/// Text that is pasted from a document brings blanks and quotes that only look right.
+fn lookalike_hint(text: &str, offset: usize) -> Option<String> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |end| end + 1);
+    let line = text.get(start..)?.lines().next()?;
+    let is_lookalike = |c: &char| {
+        (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201f}')
+    };
+    let code = u32::from(line.chars().find(is_lookalike)?);
+    Some(format!(
+        "; the line holds U+{code:04X}, so retype its blanks and quotes"
+    ))
 }
 
 /// One table. A getter gives `None` for a key that is absent or faulty, and any key that no getter

@@ -220,6 +220,11 @@ fn all_problems_are_reported_in_order_with_their_lines() {
 fn each_faulty_setting_names_its_line_and_cause() {
     for (text, expected) in [
         ("\nttl = ", ":2: not valid TOML"),
+        ("ttl =\u{a0}5", "U+00A0, so retype"),
+        (
+            "[[source]]\ntype = \"smd\"\nurl = \"http://smd\"\npattern = \"n{x}\"",
+            ":4: source.pattern: ",
+        ),
         ("domain = \"a b\"", ":1: domain: \"a b\" is not a domain"),
         ("mode = 3", ":1: mode: expected text in quotes"),
         ("ttl = \"1500ms\"", ":1: ttl: DNS counts in whole seconds"),

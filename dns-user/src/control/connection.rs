@@ -97,8 +97,8 @@ impl Connection {
             let read = self.stream.read(&mut buffer);
             let length = self.capacity.before(deadline, read).await?;
             ensure!(length > 0, "the request is incomplete");
+            protocol::check_size(line.len() + length)?;
             line.extend_from_slice(&buffer[..length]);
-            protocol::check_size(line.len())?;
             if line.len() > paid_for {
                 let budget = self.capacity.request_bytes.clone();
                 let share = budget.try_acquire_many_owned(SMALL_REQUEST as u32).ok();
