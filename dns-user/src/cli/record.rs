@@ -32,7 +32,7 @@ pub enum Command {
         #[arg(value_name = "TYPE")]
         record_type: Option<String>,
     },
-    /// List the records of edits, and those of sources that are not hosts' addresses
+    /// List the records other than those of hosts and aliases
     List {
         /// Print the list as JSON
         #[arg(long)]

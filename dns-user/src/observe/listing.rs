@@ -89,7 +89,7 @@ fn aliases<'a>(served: &'a Table, host: &Name) -> Vec<&'a Name> {
     aliases
 }
 
-/// The records that edits give, and those of the sources that are not a host's addresses.
+/// The records of sources and edits that `hosts` does not list.
 pub fn records(snapshot: &Snapshot, json: bool) -> Result<String> {
     let served = snapshot.table();
     let mut entries = Vec::new();
@@ -97,11 +97,7 @@ pub fn records(snapshot: &Snapshot, json: bool) -> Result<String> {
         let listed = served
             .stated(name.wire())
             .iter()
-            .filter(|record| match record.origin {
-                Origin::Edit { .. } => true,
-                Origin::Server => false,
-                _ => record.role == Role::Plain,
-            });
+            .filter(|record| record.role == Role::Plain && record.origin != Origin::Server);
         entries.extend(listed.map(|record| Entry {
             name,
             ttl: record.ttl,
