@@ -126,8 +126,10 @@ fn host_list_gives_addresses_aliases_and_sources_in_address_order() {
     daemon.run("host add gpu1 10.1.4.1");
     let file = daemon.files.path("inventory");
     let expected = json!([
-        {"name": "node2.hpc.cluster", "addresses": ["10.1.1.2", "fd00::2"], "aliases": ["login.hpc.cluster"], "source": file},
-        {"name": "twin.hpc.cluster", "addresses": ["10.1.1.2"], "aliases": ["other.hpc.cluster"], "source": file},
+        {"name": "node2.hpc.cluster", "addresses": ["10.1.1.2", "fd00::2"],
+         "aliases": ["login.hpc.cluster"], "source": file},
+        {"name": "twin.hpc.cluster", "addresses": ["10.1.1.2"],
+         "aliases": ["other.hpc.cluster"], "source": file},
         {"name": "node10.hpc.cluster", "addresses": ["10.1.1.10"], "aliases": [], "source": file},
         {"name": "gpu1.hpc.cluster", "addresses": ["10.1.4.1"], "aliases": [], "source": "edit"},
     ]);
@@ -143,7 +145,8 @@ fn record_list_follows_adds_and_removals() {
     daemon
         .cli(&["record", "add", "_s._tcp 60 SRV 0 0 6817 head"])
         .success();
-    let record = json!({"name": "_s._tcp.hpc.cluster", "ttl": 60, "type": "SRV", "data": "0 0 6817 head.hpc.cluster.", "source": "edit"});
+    let record = json!({"name": "_s._tcp.hpc.cluster", "ttl": 60, "type": "SRV",
+        "data": "0 0 6817 head.hpc.cluster.", "source": "edit"});
     assert_eq!(
         daemon.cli(&["record", "list", "--json"]).json(),
         json!([record])

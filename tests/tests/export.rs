@@ -146,7 +146,8 @@ fn a_node_resolves_with_the_exported_resolv_conf() {
     let resolv_conf = daemon.run("export resolv-conf");
     assert_eq!(
         resolv_conf,
-        "search site.test\nnameserver 10.1.0.1\nnameserver fd00:1::1\noptions timeout:1 attempts:2\n"
+        "search site.test\nnameserver 10.1.0.1\nnameserver fd00:1::1\n\
+         options timeout:1 attempts:2\n"
     );
     lab.node().write_etc("resolv.conf", &resolv_conf);
     assert!(
