@@ -8,11 +8,12 @@ use fabricdns_tests::tools_dir;
 use crate::{
     build, package, setup,
     shell::{Checked, cargo, is_root, sudo},
+    vm,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also test against other real programs, and test the packages
+    /// Also test against other real programs, on other kernels, and test the packages
     #[arg(long)]
     all: bool,
     /// Also run the conformance cases of the Ferret data set in FILE
@@ -50,7 +51,12 @@ pub fn run(options: &Options) -> Result<()> {
         eprintln!("The tests make network namespaces, so they run through sudo.");
         test.arg("--config").arg(sudo_runner(&variables)?);
     }
-    test.envs(variables).args(&options.args).checked()
+    test.envs(variables).args(&options.args).checked()?;
+    // Arguments pick among the tests above.
+    if options.all && options.args.is_empty() {
+        vm::run(&vm::Options::default())?;
+    }
+    Ok(())
 }
 
 /// The setting that makes cargo start each test through sudo, which clears the environment.

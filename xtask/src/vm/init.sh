@@ -20,7 +20,7 @@ for module in /modules/*; do
 done
 for suite in /suites/*; do
     # shellcheck disable=SC2046 # one word for each argument
-    "$suite" --color=never --test-threads=2 $(cat /arguments) || verdict=failed
+    "$suite/program" --color=never --test-threads=1 $(cat "$suite/arguments") || verdict=failed
 done
 if dmesg | grep -A 30 -E 'BUG:|WARNING:|Oops'; then
     verdict=failed

@@ -14,15 +14,12 @@ use super::{Payload, kernel::Kernel};
 use crate::shell::Checked;
 
 const TOOLS: [&str; 4] = ["ethtool", "ip", "setpriv", "tc"];
-const MODULES: [&str; 13] = [
+const MODULES: [&str; 10] = [
     "8021q",
-    "act_mirred",
     "bonding",
     "bridge",
     "cls_bpf",
-    "cls_u32",
     "e1000",
-    "macvlan",
     "sch_ingress",
     "tun",
     "veth",
@@ -31,7 +28,7 @@ const MODULES: [&str; 13] = [
 ];
 
 /// Gathers the files in `root`, which it removes again, and returns the path of their archive.
-pub fn build(root: &Path, kernel: &Kernel, payload: &Payload<'_>) -> Result<PathBuf> {
+pub fn build(root: &Path, kernel: &Kernel, payload: &Payload) -> Result<PathBuf> {
     if root.exists() {
         fs::remove_dir_all(root)?;
     }
@@ -44,13 +41,14 @@ pub fn build(root: &Path, kernel: &Kernel, payload: &Payload<'_>) -> Result<Path
         add_program(root, &tool(name), &format!("tools/{name}"))?;
     }
     for (number, suite) in payload.suites.iter().enumerate() {
-        add_program(root, suite, &format!("suites/{number:02}"))?;
+        let name = format!("suites/{number:02}");
+        add_program(root, &suite.executable, &format!("{name}/program"))?;
+        fs::write(root.join(name).join("arguments"), suite.args.join("\n"))?;
     }
     for (number, module) in kernel.modules(&MODULES)?.iter().enumerate() {
         let name = format!("modules/{number:02}-{}.ko", module.name);
         fs::write(root.join(name), &module.object)?;
     }
-    fs::write(root.join("arguments"), payload.args.join("\n"))?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
     fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
 

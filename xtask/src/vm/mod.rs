@@ -16,14 +16,33 @@ use crate::{
 };
 
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-const SUITES: [&str; 3] = ["links", "links_vm", "restart"];
+/// Each start of the daemon costs seconds of emulated verifier, so of some test files only the
+/// tests whose outcome depends on the kernel run, chosen by these filters.
+const SUITES: [(&str, &[&str]); 4] = [
+    ("kernel_parity", &[]),
+    (
+        "links",
+        &[
+            "own_queries",
+            "jumbo",
+            "bridge",
+            "not_ethernet",
+            "other_tc_filters",
+        ],
+    ),
+    ("links_vm", &[]),
+    (
+        "restart",
+        &["in_tc_mode", "in_another_mode", "detach", "each_others"],
+    ),
+];
 
 #[derive(clap::Args, Default)]
 pub struct Options {
     /// Boot only this kernel
     #[arg(long, value_parser = SERIES)]
-    kernel: Vec<String>,
-    /// Run only this test file
+    kernel: Option<String>,
+    /// Run all of this test file instead of the usual tests
     #[arg(long, value_name = "NAME")]
     test: Vec<String>,
     /// Arguments for each test program, such as a filter
@@ -32,10 +51,14 @@ pub struct Options {
 }
 
 /// What a guest runs.
-struct Payload<'a> {
+struct Payload {
     program: PathBuf,
-    suites: Vec<PathBuf>,
-    args: &'a [String],
+    suites: Vec<Suite>,
+}
+
+struct Suite {
+    executable: PathBuf,
+    args: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -46,8 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
     setup::install(&[setup::BUILD, setup::LAB, setup::VM])?;
     let payload = Payload {
         program: build::debug()?,
-        suites: build_suites(&chosen(&options.test, &SUITES))?,
-        args: &options.args,
+        suites: build_suites(options)?,
     };
     let dir = target_dir()?.join("vm");
     fs::create_dir_all(&dir)?;
@@ -67,7 +89,8 @@ pub fn run(options: &Options) -> Result<()> {
         Ok(())
     };
     let results: Vec<_> = thread::scope(|scope| {
-        let guests: Vec<_> = (chosen(&options.kernel, &SERIES).into_iter())
+        let guests: Vec<_> = (SERIES.into_iter())
+            .filter(|series| options.kernel.as_deref().is_none_or(|only| only == *series))
             .map(|series| scope.spawn(|| test_on(series)))
             .collect();
         guests
@@ -78,30 +101,32 @@ pub fn run(options: &Options) -> Result<()> {
     results.into_iter().collect()
 }
 
-fn chosen<'a>(given: &'a [String], all: &[&'a str]) -> Vec<&'a str> {
-    match given {
-        [] => all.to_vec(),
-        _ => given.iter().map(String::as_str).collect(),
-    }
-}
-
-fn build_suites(names: &[&str]) -> Result<Vec<PathBuf>> {
+fn build_suites(options: &Options) -> Result<Vec<Suite>> {
+    let suites: Vec<(&str, &[&str])> = match options.test.as_slice() {
+        [] => SUITES.into(),
+        names => names.iter().map(|name| (name.as_str(), &[][..])).collect(),
+    };
     let messages = cargo()
         .args(["test", "--locked", "--workspace", "--no-run"])
         .args([
             "--features=fabricdns-tests/vm",
             "--message-format=json-render-diagnostics",
         ])
-        .args(names.iter().map(|name| format!("--test={name}")))
+        .args(suites.iter().map(|(name, _)| format!("--test={name}")))
         .text()?;
     let artifacts: Vec<Value> = (messages.lines())
         .filter_map(|line| serde_json::from_str(line).ok())
         .collect();
-    let executable = |name: &&str| {
-        (artifacts.iter())
-            .filter(|artifact| artifact["target"]["name"] == *name)
+    let suite = |(name, filters): (&str, &[&str])| {
+        let executable = (artifacts.iter())
+            .filter(|artifact| artifact["target"]["name"] == name)
             .find_map(|artifact| artifact["executable"].as_str().map(PathBuf::from))
-            .with_context(|| format!("cargo built no test named {name}"))
+            .with_context(|| format!("cargo built no test named {name}"))?;
+        let args = match options.args.as_slice() {
+            [] => filters.iter().map(ToString::to_string).collect(),
+            given => given.to_vec(),
+        };
+        Ok(Suite { executable, args })
     };
-    names.iter().map(executable).collect()
+    suites.into_iter().map(suite).collect()
 }
