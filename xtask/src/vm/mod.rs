@@ -16,10 +16,10 @@ use crate::{
 };
 
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-/// Each start of the daemon costs seconds of emulated verifier, so of some test files only the
+/// Each start of the daemon costs seconds under emulation, so of some test files only the
 /// tests whose outcome depends on the kernel run, chosen by these filters.
 const SUITES: [(&str, &[&str]); 4] = [
-    ("kernel_parity", &[]),
+    ("kernel_parity", &["mutated", "each_packet"]),
     (
         "links",
         &[

@@ -3,6 +3,7 @@
 #![no_main]
 
 mod hook;
+mod inner;
 mod maps;
 
 use aya_ebpf::{
@@ -103,7 +104,7 @@ fn answer(hook: &mut impl Hook, scratch: &mut Scratch) -> Result<(), Outcome> {
     if maps::LEASE.get(0).is_none_or(|&end| now >= end) {
         return Err(Outcome::Inactive);
     }
-    let settings = maps::SETTINGS.get_value(0, &0).ok_or(Outcome::Inactive)?;
+    let settings = maps::settings().ok_or(Outcome::Inactive)?;
     hook.gather();
     let (ifindex, tables) = (hook.ifindex(), maps::Live(settings));
     let outcome = answer::prepare(&mut hook.packet(), ifindex, settings, &tables, scratch)?;

@@ -2,8 +2,11 @@
 
 use aya_ebpf::{
     Global,
-    bindings::BPF_F_NO_PREALLOC,
-    btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray},
+    bindings::{
+        BPF_F_NO_PREALLOC,
+        bpf_map_type::{BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_HASH},
+    },
+    btf_maps::{Array, ArrayOfMaps, PerCpuArray},
     macros::btf_map,
 };
 use dns_ebpf::{
@@ -11,8 +14,13 @@ use dns_ebpf::{
     scratch::Scratch,
 };
 
+use crate::inner::Inner;
+
 /// Both copies of a table. Userspace makes the inner maps, in the size that the inventory needs.
-type Copies<K, V, const FLAGS: usize> = ArrayOfMaps<HashMap<K, V, 1, FLAGS>, 2>;
+type Copies<const KEY: usize, const VALUE: usize, const FLAGS: usize> =
+    ArrayOfMaps<Inner<HASH, KEY, VALUE, FLAGS>, 2>;
+const ARRAY: usize = BPF_MAP_TYPE_ARRAY as usize;
+const HASH: usize = BPF_MAP_TYPE_HASH as usize;
 const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
 
 /// The served ports in network byte order, sixteen bits each.
@@ -20,15 +28,19 @@ const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
 static PORTS: Global<u64> = Global::new(0);
 
 #[btf_map]
-pub static SETTINGS: ArrayOfMaps<Array<Settings, 1>, 1> = ArrayOfMaps::new();
+static SETTINGS: ArrayOfMaps<Inner<ARRAY, { size_of::<u32>() }, { size_of::<Settings>() }, 0>, 1> =
+    ArrayOfMaps::new();
 #[btf_map]
-static BLOCKS: Copies<ShortKey, Block, 0> = ArrayOfMaps::new();
+static BLOCKS: Copies<{ size_of::<ShortKey>() }, { size_of::<Block>() }, 0> = ArrayOfMaps::new();
 #[btf_map]
-static SHORT_NAMES: Copies<ShortKey, ShortEntry, ON_DEMAND> = ArrayOfMaps::new();
+static SHORT_NAMES: Copies<{ size_of::<ShortKey>() }, { size_of::<ShortEntry>() }, ON_DEMAND> =
+    ArrayOfMaps::new();
 #[btf_map]
-static LONG_NAMES: Copies<LongKey, LongEntry, ON_DEMAND> = ArrayOfMaps::new();
+static LONG_NAMES: Copies<{ size_of::<LongKey>() }, { size_of::<LongEntry>() }, ON_DEMAND> =
+    ArrayOfMaps::new();
 #[btf_map]
-static ZONES: Copies<LongKey, LongEntry, ON_DEMAND> = ArrayOfMaps::new();
+static ZONES: Copies<{ size_of::<LongKey>() }, { size_of::<LongEntry>() }, ON_DEMAND> =
+    ArrayOfMaps::new();
 
 /// The time on the monotonic clock, in nanoseconds, after which everything passes.
 #[btf_map]
@@ -46,14 +58,20 @@ pub fn ports() -> [u16; MAX_PORTS] {
     [0, 16, 32, 48].map(|shift| (ports >> shift) as u16)
 }
 
+#[inline(always)]
+pub fn settings() -> Option<&'static Settings> {
+    // SAFETY: userspace fills a new map for each change, and never writes to one that is in use.
+    unsafe { SETTINGS.get(0)?.get(&0_u32) }
+}
+
 /// The copy of the tables that some settings point to.
 pub struct Live<'a>(pub &'a Settings);
 
 impl Live<'_> {
     #[inline(always)]
-    fn find<K, V, const FLAGS: usize>(
+    fn find<K, V, const KEY: usize, const VALUE: usize, const FLAGS: usize>(
         &self,
-        copies: &'static Copies<K, V, FLAGS>,
+        copies: &'static Copies<KEY, VALUE, FLAGS>,
         key: &K,
     ) -> Option<&V> {
         // SAFETY: userspace writes only the idle copy, and a swap waits for running programs.
