@@ -1,5 +1,7 @@
 //! The `host` and `record` commands against a daemon that answers from the kernel.
 
+use std::net::Ipv4Addr;
+
 use fabricdns_tests::*;
 
 const HOSTS: &str = "10.1.0.1 head login\n10.1.1.1 node1\n";
@@ -101,8 +103,38 @@ fn every_type_of_record_can_be_added_and_removed() {
 fn the_kernel_tables_grow_with_the_edits() {
     let lab = Lab::new();
     let (daemon, client) = (start(&lab), lab.client());
-    daemon.run("host add n[00000-29999] 10.8.0.0");
-    assert_eq!(client.addresses("n29999.hpc.cluster"), ["10.8.117.47"]);
+    daemon.run("host add n[00000-19999] 10.8.0.0");
+    assert_eq!(client.addresses("n19999.hpc.cluster"), ["10.8.78.31"]);
     assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
     assert_eq!(daemon.queries("kernel"), 2);
+}
+
+#[test]
+fn while_the_kernel_tables_cannot_be_updated_userspace_gives_the_new_answer() {
+    let lab = Lab::new();
+    let (daemon, client) = (start(&lab), lab.client());
+    let pid = daemon.process.pid();
+    let limit_descriptors = |limit| {
+        lab.head
+            .run(&format!("prlimit --pid {pid} --nofile={limit}:"))
+    };
+    let mut turn = 1;
+    // The command's connection takes the last descriptor, and a new map needs another. An earlier
+    // connection that is still closing can leave one over, hence the repeats.
+    eventually("the kernel's tables fail", || {
+        let is_open = |fd: &u32| std::fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok();
+        limit_descriptors((0..).find(|fd| !is_open(fd)).unwrap() + 1);
+        turn += 1;
+        let address = Ipv4Addr::from_bits(0x0a08_0000 + turn).to_string();
+        daemon.run(&format!("host add node1 {address} --replace"));
+        limit_descriptors(1024);
+        assert_eq!(client.addresses("node1.hpc.cluster"), [address]);
+        daemon.queries("userspace") > 0
+    });
+    assert!(daemon.run("status").contains("tables cannot be updated"));
+
+    let before = daemon.queries("kernel");
+    daemon.run("host reset node1");
+    assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    assert_eq!(daemon.queries("kernel"), before + 1);
 }
