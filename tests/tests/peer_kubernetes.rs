@@ -178,7 +178,8 @@ fn a_selector_in_one_namespace_needs_only_to_list_and_watch_there() {
         assert_eq!(cluster.lab.client().addresses(in_cluster), ["10.244.0.1"]);
 
         cluster.api.process.signal(Signal::SIGKILL);
-        daemon.wait_for_source_error("API server");
+        daemon.wait_for_source_error("Connection refused");
+        assert!(!daemon.process.log().contains("error: "), "kube's own log");
         daemon.restart(Signal::SIGKILL);
         assert_eq!(cluster.addresses("login"), ["10.244.0.1"]);
     });

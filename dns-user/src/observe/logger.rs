@@ -50,8 +50,11 @@ struct Logger(Style);
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        // At their lower levels libraries print what they send, tokens included.
-        metadata.level() == Level::Error || metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+        // At their lower levels libraries print what they send, tokens included. kube's errors
+        // can quote a credential plugin's output, and the source reports them without it.
+        let target = metadata.target();
+        let is_safe_error = metadata.level() == Level::Error && !target.starts_with("kube");
+        is_safe_error || target.starts_with(env!("CARGO_CRATE_NAME"))
     }
 
     fn log(&self, record: &Record<'_>) {

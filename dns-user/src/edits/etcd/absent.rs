@@ -1,5 +1,7 @@
 //! Stands in where the `etcd` feature is off, so that the daemon needs no conditions.
 
+use std::convert::Infallible;
+
 use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 
@@ -7,7 +9,7 @@ use super::{Commit, Update};
 use crate::{config::Etcd, inventory::Changes};
 
 #[derive(Clone)]
-pub enum SharedEdits {}
+pub struct SharedEdits(Infallible);
 
 impl SharedEdits {
     pub fn new(_: &Etcd) -> Result<Self> {
@@ -15,10 +17,10 @@ impl SharedEdits {
     }
 
     pub async fn follow(self, _: mpsc::Sender<Update>) {
-        match self {}
+        match self.0 {}
     }
 
     pub async fn commit(&self, _: i64, _: &Changes) -> Result<Commit> {
-        match *self {}
+        match self.0 {}
     }
 }

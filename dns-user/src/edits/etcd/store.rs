@@ -37,11 +37,11 @@ impl Store {
         check_size(&head)?;
         let shared = known.shared_with(&head);
         let mut segments = Vec::from_iter(known.segments.iter().take(shared).cloned());
-        for label in head.segments.iter().skip(shared).cloned() {
-            let directory = self.directory(&label);
+        for label in head.segments.iter().skip(shared) {
+            let directory = self.directory(label);
             let span = Span::below(&directory);
             let (_, parts) = self.client.list(&span, Some(revision), PAGE_PARTS).await?;
-            let bytes = parts.into_iter().map(|part| part.value);
+            let (label, bytes) = (label.clone(), parts.into_iter().map(|part| part.value));
             let decode = move || label.decode(&Vec::from_iter(bytes).concat());
             let segment = task::spawn_blocking(decode).await?;
             segments.push(segment.with_context(|| format!("cannot read {directory} in etcd"))?);
