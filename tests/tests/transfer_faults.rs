@@ -54,12 +54,13 @@ fn converse(mut stream: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
             ending,
             ..
         } = script.lock().unwrap().clone();
-        let mut send = |code, records: Vec<Record>| {
+        let reply = |code, records: Vec<Record>| {
             let mut reply = Message::response(query.metadata.id, query.metadata.op_code);
             (reply.metadata.response_code, reply.metadata.authoritative) = (code, true);
             reply.add_query(asked.clone()).add_answers(records);
-            Client::write_frame(&mut stream, &reply.to_vec().unwrap())
+            reply.to_vec().unwrap()
         };
+        let mut send = |message: &[u8]| Client::write_frame(&mut stream, message);
         let soa = SOA::new(Name::root(), Name::root(), serial, 3600, 3600, 86400, 5);
         let soa = record("hpc.cluster.", RData::SOA(soa));
         let host = record(
@@ -67,21 +68,22 @@ fn converse(mut stream: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
             RData::A(A::new(10, 1, 1, serial as u8)),
         );
         match asked.query_type() {
-            _ if *asked.name() != soa.name => send(ResponseCode::Refused, vec![])?,
-            RecordType::SOA => send(ResponseCode::NoError, vec![soa])?,
-            RecordType::IXFR => send(ResponseCode::NotImp, vec![])?,
+            _ if *asked.name() != soa.name => send(&reply(ResponseCode::Refused, vec![]))?,
+            RecordType::SOA => send(&reply(ResponseCode::NoError, vec![soa]))?,
+            RecordType::IXFR => send(&reply(ResponseCode::NotImp, vec![]))?,
             _ => {
                 let records = [soa.clone(), host].into_iter().chain(extra.clone());
-                send(ResponseCode::NoError, records.collect())?;
+                send(&reply(ResponseCode::NoError, records.collect()))?;
                 match ending {
                     Ending::Soa => {}
                     Ending::Stall => continue,
                     Ending::Close => return Ok(()),
-                    Ending::Repeat(times) => (0..times).try_for_each(|_| {
-                        send(ResponseCode::NoError, Vec::from_iter(extra.clone()))
-                    })?,
+                    Ending::Repeat(times) => {
+                        let message = reply(ResponseCode::NoError, Vec::from_iter(extra));
+                        (0..times).try_for_each(|_| send(&message))?;
+                    }
                 }
-                send(ResponseCode::NoError, vec![soa])?;
+                send(&reply(ResponseCode::NoError, vec![soa]))?;
             }
         }
     }
