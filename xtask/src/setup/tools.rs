@@ -77,6 +77,7 @@ pub const LAB: &[Tool] = &[
     system("openssl", "openssl", "openssl"),
     system("setpriv", "util-linux", "util-linux"),
     system("tc", "iproute2", "iproute-tc"),
+    unpacked("nft", &["nftables"]),
 ];
 
 pub const PEERS: &[Tool] = &[
@@ -88,7 +89,6 @@ pub const PEERS: &[Tool] = &[
     unpacked("knotd", &["knot"]),
     unpacked("kzonecheck", &["knot-dnssecutils"]),
     unpacked("munged", &["munge"]),
-    unpacked("nft", &["nftables"]),
     unpacked("promtool", &["prometheus"]),
     unpacked("slurmctld-wlm", &["slurmctld", "slurm-wlm-basic-plugins"]),
     unpacked("slurmd-wlm", &["slurmd"]),
