@@ -1,6 +1,6 @@
 //! Building the program.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fabricdns_tests::workspace_dir;
@@ -33,21 +33,37 @@ pub fn debug() -> Result<PathBuf> {
 pub fn install_from_git() -> Result<PathBuf> {
     let target = target_dir()?;
     let root = target.join("installed");
+    // The release build's directory is shared for its dependencies. There cargo takes the commit's
+    // crates and the working tree's for one another, so neither may find the other's.
+    forget_own_crates(&target)?;
     let installed = cargo()
         .args(["install", "--locked", "--force", "fabricdns", "--git"])
         .arg(format!("file://{}", workspace_dir().display()))
+        // Optimising takes minutes, and the packages are tested with it.
+        .arg("--config=profile.release.package.fabricdns.opt-level=0")
         .arg("--root")
         .arg(&root)
-        // The release build's dependencies are there already.
         .arg("--target-dir")
         .arg(&target)
         .current_dir("/")
         .checked();
-    // Cargo would take the commit's kernel programs for those of the working tree.
-    cargo()
-        .args(["clean", "--quiet", "--package=dns-ebpf", "--profile=bpf"])
-        .args(["--target=bpfel-unknown-none", "--target-dir"])
-        .arg(target.join("programs"))
-        .checked()?;
+    forget_own_crates(&target)?;
     installed.map(|()| root.join("bin/fabricdns"))
+}
+
+fn forget_own_crates(target: &Path) -> Result<()> {
+    let clean = ["clean", "--quiet", "--package=dns-ebpf"];
+    cargo()
+        .args(clean)
+        .args(["--package=fabricdns", "--release"])
+        .checked()?;
+    cargo()
+        .args(clean)
+        .args([
+            "--profile=bpf",
+            "--target=bpfel-unknown-none",
+            "--target-dir",
+        ])
+        .arg(target.join("programs"))
+        .checked()
 }

@@ -43,8 +43,8 @@ pub fn run(options: &Options) -> Result<()> {
     if options.all {
         setup::install(&[setup::PEERS, setup::VM, setup::PACKAGE])?;
         test.arg("--features=fabricdns-tests/peers");
-        variables.push(("FABRICDNS_DIST", package::write(None)?));
         variables.push(("FABRICDNS_INSTALLED", build::install_from_git()?));
+        variables.push(("FABRICDNS_DIST", package::write(None)?));
     }
     variables.push(("FABRICDNS_BIN", build::debug()?));
     if !is_root() {
