@@ -10,11 +10,10 @@ use crate::{
 };
 
 /// Each feature but `dns-ebpf/programs`, which only builds for the BPF target.
-const HOST_FEATURES: &str =
-    "--features=fabricdns-tests/peers,fabricdns-tests/ferret,fabricdns-tests/vm";
+const HOST_FEATURES: &str = "--features=fabricdns-tests/peers,fabricdns-tests/ferret,fabricdns-tests/vm,fabricdns-fuzz/libfuzzer";
 
 pub fn run() -> Result<()> {
-    setup::install(&[setup::BUILD, setup::LINT])?;
+    setup::install(&[setup::BUILD, setup::LINT, setup::FUZZ])?;
     // Each of these selects the workspace, so that they share the checked dependencies.
     for features in [HOST_FEATURES, "--no-default-features"] {
         clippy(cargo(), &["--workspace", "--all-targets", features])?;

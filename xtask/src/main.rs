@@ -3,11 +3,13 @@
 mod bench;
 mod build;
 mod demo;
+mod fuzz;
 mod lint;
 mod package;
 mod run;
 mod setup;
 mod shell;
+mod soak;
 mod test;
 mod vm;
 
@@ -39,6 +41,10 @@ enum Task {
     Test(test::Options),
     /// Measure fabricdns and its peers
     Bench(bench::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
+    /// Check that nothing grows under load, edits and reloads
+    Soak(soak::Options),
     /// Run clippy on every crate, feature and target
     Lint,
     /// Write a .deb, an .rpm and a tarball to target/dist
@@ -60,6 +66,8 @@ fn main() -> Result<()> {
         Task::Demo { program } => demo::show(&program),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Lint => lint::run(),
         Task::Package { program } => package::write(program).map(drop),
         Task::Vm(options) => vm::run(&options),

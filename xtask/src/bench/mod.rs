@@ -18,6 +18,7 @@ use nix::{
 };
 
 use self::report::Report;
+pub use self::{cluster::Cluster, server::resident_bytes};
 use crate::{
     build, setup,
     shell::{Checked, as_root, target_dir},

@@ -12,6 +12,7 @@ use fabricdns_tests::{
     Client, Machine, Process, Reply, Run, Scratch, eventually_within, find_tool, question, tool,
 };
 use hickory_proto::{op::ResponseCode, rr::RecordType};
+use nix::unistd::Pid;
 
 use super::{
     Bench,
@@ -227,14 +228,17 @@ impl Server {
 
     /// Its resident set and its BPF maps, in bytes.
     pub fn memory(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.pid()))?;
-        let resident = number_after(&status, "VmRSS:").context("the server has ended")?;
-        Ok(1024 * resident
+        Ok(resident_bytes(self.process.pid())?
             + self
                 .descriptor_fields("map_type:", "memlock:")?
                 .iter()
                 .sum::<u64>())
     }
+}
+
+pub fn resident_bytes(pid: Pid) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    Ok(1024 * number_after(&status, "VmRSS:").context("the server has ended")?)
 }
 
 fn number_after(text: &str, field: &str) -> Option<u64> {

@@ -113,10 +113,13 @@ pub const PACKAGE: &[Tool] = &[
     system("rpmbuild", "rpm", "rpm-build"),
 ];
 
+/// libFuzzer is built from source.
+pub const FUZZ: &[Tool] = &[system("g++", "g++", "gcc-c++")];
+
 pub const BENCH: &[Tool] = &[
     unpacked("dnsmasq", &["dnsmasq-base"]),
     unpacked("knotd", &["knot"]),
     conda("coredns", "coredns"),
 ];
 
-pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, PEERS, VM, PACKAGE, BENCH];
+pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, PEERS, VM, PACKAGE, BENCH, FUZZ];
