@@ -116,6 +116,24 @@ impl<const N: usize> Bytes<N> {
         Ok(())
     }
 
+    /// Visits, with its offset, each word that starts before `len`. The verifier follows the
+    /// offsets exactly, so they need no checks.
+    #[inline(always)]
+    pub fn for_each_word(
+        &mut self,
+        len: usize,
+        mut visit: impl FnMut(usize, &mut Bytes<WORD>) -> Result<(), Outcome>,
+    ) -> Result<(), Outcome> {
+        for (index, word) in self.0.as_chunks_mut::<WORD>().0.iter_mut().enumerate() {
+            let at = opaque(index * WORD);
+            if at >= len {
+                break;
+            }
+            visit(at, bytemuck::cast_mut(word))?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn window<const LEN: usize>(&self, at: usize) -> Result<&Bytes<LEN>, Outcome> {
         let at = bounded(at, N - LEN)?;
@@ -158,7 +176,7 @@ impl<'a> Packet<'a> {
 
     #[inline(always)]
     pub fn size(&self) -> usize {
-        opaque(self.end - self.start)
+        opaque(self.end.wrapping_sub(self.start))
     }
 
     /// The first `N` bytes.
@@ -171,6 +189,23 @@ impl<'a> Packet<'a> {
     pub fn window<const N: usize>(&mut self, at: usize) -> Result<&mut Bytes<N>, Outcome> {
         let start = opaque(self.start + bounded(at, Self::REACH)?);
         self.view(start).ok_or(Outcome::Malformed)
+    }
+
+    /// The packet without its first `len` bytes.
+    #[inline(always)]
+    pub fn after(&mut self, len: usize) -> Result<Packet<'_>, Outcome> {
+        Ok(Packet {
+            start: opaque(self.start + bounded(len, Self::REACH)?),
+            end: self.end,
+            bytes: PhantomData,
+        })
+    }
+
+    /// Like [`Self::window`], for an offset whose bounds the verifier knows already.
+    #[inline(always)]
+    pub fn word(&mut self, at: usize) -> Result<&mut Bytes<WORD>, Outcome> {
+        let start = self.start + at % Self::REACH;
+        self.view(opaque(start)).ok_or(Outcome::Malformed)
     }
 
     #[inline(always)]

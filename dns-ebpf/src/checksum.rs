@@ -1,9 +1,6 @@
 //! The Internet checksum (RFC 1071), summed in the machine's byte order.
 
-use crate::{
-    Outcome,
-    bytes::{Bytes, WORD},
-};
+use crate::{Outcome, bytes::Bytes};
 
 #[derive(Clone, Copy, Default)]
 pub struct Sum(u64);
@@ -19,12 +16,10 @@ impl Sum {
     pub fn of<const N: usize>(bytes: &mut Bytes<N>, len: usize) -> Result<Self, Outcome> {
         bytes.write(len, 0u64)?;
         let mut sum = Self::default();
-        for at in (0..N).step_by(WORD) {
-            if at >= len {
-                break;
-            }
-            sum = sum.add(bytes.read(at)?);
-        }
+        bytes.for_each_word(len, |_, word| {
+            sum.0 += u64::from(word.field::<u32, 0>()) + u64::from(word.field::<u32, 4>());
+            Ok(())
+        })?;
         Ok(sum)
     }
 

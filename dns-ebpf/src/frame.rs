@@ -75,10 +75,14 @@ pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(),
     if len > DATAGRAM - WORD {
         return Err(Outcome::TooLarge);
     }
-    let start = scratch.headers_len.get();
-    for_each_word(len, |at| {
-        let word = packet.window::<WORD>(start + at)?.field::<u64, 0>();
-        scratch.datagram.write(at, word)
+    // The last word overlaps the one before, so that no read passes the datagram's end.
+    let (mut datagram, last) = (packet.after(scratch.headers_len.get())?, len - WORD);
+    scratch
+        .datagram
+        .write(last, datagram.window::<WORD>(last)?.field::<u64, 0>())?;
+    scratch.datagram.for_each_word(last, |at, word| {
+        *word = *datagram.word(at)?;
+        Ok(())
     })?;
     let stated_len = u16::from_be(scratch.datagram.field::<u16, { at::LENGTH }>());
     if usize::from(stated_len) != scratch.datagram_len.get() {
@@ -89,23 +93,6 @@ pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(),
         return Err(Outcome::BadSource);
     }
     verify_checksum(scratch)
-}
-
-/// Covers `len` bytes, at least a word, without reaching past them: the last step overlaps.
-#[inline(always)]
-fn for_each_word(
-    len: usize,
-    mut copy: impl FnMut(usize) -> Result<(), Outcome>,
-) -> Result<(), Outcome> {
-    let last = len - WORD;
-    copy(last)?;
-    for at in (0..DATAGRAM).step_by(WORD) {
-        if at >= last {
-            break;
-        }
-        copy(at)?;
-    }
-    Ok(())
 }
 
 #[inline(always)]
@@ -185,19 +172,9 @@ pub struct Sums {
 impl Sums {
     #[inline(always)]
     fn of(scratch: &mut Scratch) -> Result<Self, Outcome> {
-        let datagram = Sum::of(&mut scratch.datagram, scratch.datagram_len.get())?.fold();
-        // The ones that mark a mapped address add up to zero, so both families sum alike.
-        let pseudo_header = Sum::default()
-            .add(scratch.client[0])
-            .add(scratch.client[1])
-            .add(scratch.server[0])
-            .add(scratch.server[1])
-            .add(u16::from(UDP).to_be().into())
-            .add(scratch.datagram.field::<u16, { at::LENGTH }>().into())
-            .fold();
         Ok(Self {
-            pseudo_header,
-            datagram,
+            datagram: Sum::of(&mut scratch.datagram, scratch.datagram_len.get())?.fold(),
+            pseudo_header: pseudo_header_sum(scratch),
         })
     }
 
@@ -219,12 +196,24 @@ impl Sums {
 }
 
 #[inline(always)]
+fn pseudo_header_sum(scratch: &Scratch) -> u16 {
+    // The ones that mark a mapped address add up to zero, so both families sum alike.
+    Sum::default()
+        .add(scratch.client[0])
+        .add(scratch.client[1])
+        .add(scratch.server[0])
+        .add(scratch.server[1])
+        .add(u16::from(UDP).to_be().into())
+        .add(scratch.datagram.field::<u16, { at::LENGTH }>().into())
+        .fold()
+}
+
+#[inline(always)]
 fn verify_checksum(scratch: &mut Scratch) -> Result<(), Outcome> {
-    let sums = Sums::of(scratch)?;
     let is_valid = match scratch.datagram.field::<u16, { at::CHECKSUM }>() {
         0 => scratch.headers_len.get() == IPV4_HEADERS,
         // A sender on this machine leaves all but the pseudo-header to hardware that never comes.
-        stated => stated == sums.pseudo_header || sums.total() == 0xffff,
+        stated => stated == pseudo_header_sum(scratch) || Sums::of(scratch)?.total() == 0xffff,
     };
     is_valid.then_some(()).ok_or(Outcome::BadChecksum)
 }
@@ -301,10 +290,11 @@ pub fn write_reply(
         .datagram
         .set_field::<u16, { at::CHECKSUM }>(checksum);
 
-    let start = scratch.headers_len.get();
-    for_each_word(scratch.datagram_len.get(), |at| {
-        let word = scratch.datagram.read::<u64>(at)?;
-        packet.window::<WORD>(start + at)?.set_field::<u64, 0>(word);
+    let mut datagram = packet.after(scratch.headers_len.get())?;
+    let last = scratch.datagram_len.get().wrapping_sub(WORD);
+    *datagram.window(last)? = *scratch.datagram.window::<WORD>(last)?;
+    scratch.datagram.for_each_word(last, |at, word| {
+        *datagram.word(at)? = *word;
         Ok(())
     })?;
 

@@ -80,7 +80,8 @@ pub struct Block {
     /// A bit for each member that exists. The others may still have entries of their own.
     pub members: Bytes<16>,
     pub entry: ShortEntry,
-    pub patches: Bytes<{ BLOCK_MEMBERS * size_of::<Patch>() }>,
+    /// The spare bytes round the map's element up to whole cache lines.
+    pub patches: Bytes<{ BLOCK_MEMBERS * size_of::<Patch>() + 40 }>,
 }
 
 /// How far from the end of the first label a name's number may end, as in `node17-ib`.

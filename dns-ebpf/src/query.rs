@@ -2,7 +2,7 @@
 
 use crate::{
     Outcome,
-    bytes::{Bytes, WORD, opaque},
+    bytes::{Bytes, opaque},
     layout::{ANSWERED_TYPES, LONG_NAME},
     scratch::{Scratch, at},
 };
@@ -91,13 +91,11 @@ fn measure_name(scratch: &mut Scratch) -> Result<(), Outcome> {
 fn fold_name(scratch: &mut Scratch) -> Result<(), Outcome> {
     let len = scratch.name_len.get();
     scratch.name.copy_from(0, &Bytes([0; LONG_NAME]))?;
-    for at in (0..LONG_NAME).step_by(WORD) {
-        if at >= len {
-            break;
-        }
-        let word = scratch.datagram.read(at::NAME + at)?;
-        scratch.name.write(at, to_lower(word))?;
-    }
+    let asked = scratch.datagram.window::<LONG_NAME>(at::NAME)?;
+    scratch.name.for_each_word(len.min(LONG_NAME), |at, word| {
+        word.set_field::<u64, 0>(to_lower(asked.read(at)?));
+        Ok(())
+    })?;
     scratch.name.write(scratch.name_len.get(), 0u64)
 }
 

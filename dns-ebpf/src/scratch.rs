@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    bytes::{Bytes, Handover},
+    bytes::{Bytes, Handover, opaque},
     layout::{Address, LONG_NAME, ShortKey},
 };
 
@@ -56,9 +56,19 @@ pub struct Scratch {
     pub(crate) count: Handover,
     /// The discriminant of the packet's outcome.
     pub outcome: Handover,
+    /// The last reading of the monotonic clock, and the tick in which it was taken.
+    pub time: u64,
+    pub tick: u64,
 }
 
 impl Scratch {
+    /// Keeps the last packet out of the trace of one that passes early.
+    #[inline(always)]
+    pub fn forget_query(&mut self) {
+        self.client = [opaque(0) as u64; 2];
+        self.record_type.set(0);
+    }
+
     /// The size of the reply's frame.
     #[inline(always)]
     pub fn frame_len(&self) -> usize {

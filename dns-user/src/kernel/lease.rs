@@ -30,7 +30,7 @@ impl Lease {
 
     /// Lets the kernel answer for `duration` from now, and no longer.
     pub fn renew(&self, duration: Duration) -> Result<()> {
-        // The clock that the program reads, so that a lease of zero has ended at once.
+        // The program's reading is up to a tick old. So is this, and a lease of zero ends at once.
         let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC_COARSE)?);
         let end = now.saturating_add(duration).as_nanos();
         self.change(|state| state.end = end.try_into().unwrap_or(u64::MAX))

@@ -17,7 +17,7 @@ use super::{
     server::{Kind, Server},
 };
 
-const ROUND: Duration = Duration::from_millis(700);
+const ROUND: Duration = Duration::from_millis(300);
 const XDP: Kind = Kind::Fabricdns("native");
 
 struct Contestant<'a> {

@@ -29,7 +29,7 @@ pub struct Options {
     /// The parts to run; all by default
     parts: Vec<Part>,
     /// How often each server takes its turn
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 21, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// The target directory of a finished build. With it, the part that needs root runs.
     #[arg(long, hide = true)]

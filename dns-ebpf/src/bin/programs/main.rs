@@ -11,7 +11,7 @@ use aya_ebpf::{
         __sk_buff, TC_ACT_UNSPEC,
         xdp_action::{XDP_PASS, XDP_TX},
     },
-    helpers::{bpf_ktime_get_coarse_ns, bpf_redirect},
+    helpers::{bpf_jiffies64, bpf_ktime_get_ns, bpf_redirect},
     macros::{classifier, xdp},
     programs::{TcContext, XdpContext},
 };
@@ -85,8 +85,7 @@ fn answers(hook: &mut impl Hook) -> bool {
     };
     // SAFETY: the value belongs to this CPU, on which packet programs run one at a time.
     let scratch = unsafe { &mut *scratch };
-    scratch.client = [0; 2];
-    scratch.record_type.set(0);
+    scratch.forget_query();
     let is_answered = answer(hook, scratch)
         .inspect_err(|&reason| scratch.outcome.set(reason as usize))
         .is_ok();
@@ -99,8 +98,7 @@ fn answers(hook: &mut impl Hook) -> bool {
 
 #[inline(always)]
 fn answer(hook: &mut impl Hook, scratch: &mut Scratch) -> Result<(), Outcome> {
-    // SAFETY: the helper takes no arguments.
-    let now = unsafe { bpf_ktime_get_coarse_ns() };
+    let now = now(scratch);
     if maps::LEASE.get(0).is_none_or(|&end| now >= end) {
         return Err(Outcome::Inactive);
     }
@@ -110,6 +108,18 @@ fn answer(hook: &mut impl Hook, scratch: &mut Scratch) -> Result<(), Outcome> {
     let outcome = answer::prepare(&mut hook.packet(), ifindex, settings, &tables, scratch)?;
     scratch.outcome.set(outcome as usize);
     hook.reply(scratch)
+}
+
+/// The clock moves once a tick, and counting ticks costs no call.
+#[inline(always)]
+fn now(scratch: &mut Scratch) -> u64 {
+    // SAFETY: the helper takes no arguments.
+    let tick = unsafe { bpf_jiffies64() };
+    if tick != scratch.tick {
+        // SAFETY: the helper takes no arguments.
+        (scratch.tick, scratch.time) = (tick, unsafe { bpf_ktime_get_ns() });
+    }
+    scratch.time
 }
 
 #[inline(always)]
