@@ -16,7 +16,58 @@ use crate::dns::Name;
 /// One for the process, so that any two maps put a name into the same shard.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-type Shard<V> = HashTable<(Name, V)>;
+/// The entries lie side by side, so a table's spare room costs four bytes a slot, not an entry.
+#[derive(Clone)]
+struct Shard<V> {
+    positions: HashTable<u32>,
+    entries: Vec<(Name, V)>,
+}
+
+impl<V> Shard<V> {
+    fn with_capacity(names: usize) -> Self {
+        Self {
+            positions: HashTable::with_capacity(names),
+            entries: Vec::with_capacity(names),
+        }
+    }
+
+    fn position(&self, hash: u64, wire: &[u8]) -> Option<usize> {
+        let is_wanted = |&at: &u32| self.entries[at as usize].0.wire() == wire;
+        self.positions.find(hash, is_wanted).map(|&at| at as usize)
+    }
+
+    fn find(&self, hash: u64, wire: &[u8]) -> Option<&(Name, V)> {
+        self.position(hash, wire).map(|at| &self.entries[at])
+    }
+
+    fn push(&mut self, new_hash: u64, entry: (Name, V)) -> usize {
+        let position = self.entries.len();
+        let rehash = |&at: &u32| hash(self.entries[at as usize].0.wire());
+        self.positions
+            .insert_unique(new_hash, position as u32, rehash);
+        self.entries.push(entry);
+        position
+    }
+
+    /// The last entry takes the place of the removed one.
+    fn remove(&mut self, old_hash: u64, position: usize) {
+        if let Ok(slot) = self
+            .positions
+            .find_entry(old_hash, |&at| at as usize == position)
+        {
+            slot.remove();
+        }
+        self.entries.swap_remove(position);
+        let last = self.entries.len() as u32;
+        if let Some((moved, _)) = self.entries.get(position)
+            && let Some(slot) = self
+                .positions
+                .find_mut(hash(moved.wire()), |&at| at == last)
+        {
+            *slot = position as u32;
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct NameMap<V, const SHARDS: usize = 2048> {
@@ -26,7 +77,7 @@ pub struct NameMap<V, const SHARDS: usize = 2048> {
 impl<V, const SHARDS: usize> Default for NameMap<V, SHARDS> {
     fn default() -> Self {
         Self {
-            shards: std::iter::repeat_n(Arc::default(), SHARDS).collect(),
+            shards: std::iter::repeat_n(Arc::new(Shard::with_capacity(0)), SHARDS).collect(),
         }
     }
 }
@@ -37,7 +88,9 @@ fn hash(wire: &[u8]) -> u64 {
 
 impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
     pub fn with_capacity(names: usize) -> Self {
-        let shard = || Arc::new(Shard::with_capacity(names / SHARDS));
+        // Few shards get more than three standard deviations above the mean.
+        let mean = names / SHARDS;
+        let shard = || Arc::new(Shard::with_capacity(mean + 3 * mean.isqrt()));
         Self {
             shards: std::iter::repeat_with(shard).take(SHARDS).collect(),
         }
@@ -51,7 +104,7 @@ impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
     pub fn get_key_value(&self, wire: &[u8]) -> Option<(&Name, &V)> {
         let hash = hash(wire);
         self.shards[Self::shard_of(hash)]
-            .find(hash, |(name, _)| name.wire() == wire)
+            .find(hash, wire)
             .map(|(name, value)| (name, value))
     }
 
@@ -66,21 +119,22 @@ impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
     pub fn get_or_insert(&mut self, wire: &[u8], new: impl FnOnce() -> (Name, V)) -> &mut V {
         let wanted = hash(wire);
         let shard = Arc::make_mut(&mut self.shards[Self::shard_of(wanted)]);
-        let entry = shard.entry(wanted, |e| e.0.wire() == wire, |e| hash(e.0.wire()));
-        &mut entry.or_insert_with(new).into_mut().1
+        let known = shard.position(wanted, wire);
+        let position = known.unwrap_or_else(|| shard.push(wanted, new()));
+        &mut shard.entries[position].1
     }
 
     pub fn remove(&mut self, wire: &[u8]) {
         let hash = hash(wire);
-        let shard = Arc::make_mut(&mut self.shards[Self::shard_of(hash)]);
-        if let Ok(entry) = shard.find_entry(hash, |(name, _)| name.wire() == wire) {
-            entry.remove();
+        let shard = &mut self.shards[Self::shard_of(hash)];
+        if let Some(position) = shard.position(hash, wire) {
+            Arc::make_mut(shard).remove(hash, position);
         }
     }
 
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &V)> {
-        let entries = self.shards.iter().flat_map(|shard| shard.iter());
+        let entries = self.shards.iter().flat_map(|shard| &shard.entries);
         entries.map(|(name, value)| (name, value))
     }
 
@@ -91,18 +145,51 @@ impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
                 continue;
             }
             let mut matched = 0;
-            for (name, value) in ours.iter() {
-                let twin = theirs.find(hash(name.wire()), |entry| entry.0 == *name);
+            for (name, value) in &ours.entries {
+                let twin = theirs.find(hash(name.wire()), name.wire());
                 matched += usize::from(twin.is_some());
                 visit(name, Some(value), twin.map(|(_, value)| value));
             }
-            if matched < theirs.len() {
-                for (name, value) in theirs.iter() {
+            if matched < theirs.entries.len() {
+                for (name, value) in &theirs.entries {
                     if self.get(name.wire()).is_none() {
                         visit(name, None, Some(value));
                     }
                 }
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_plain_map_and_leaves_its_clones_alone() {
+        let rng = &mut StdRng::seed_from_u64(0);
+        let (mut map, mut plain) = (NameMap::<u32, 4>::default(), HashMap::new());
+        for value in 0..5000 {
+            let name: Name = format!("n{}", rng.random_range(0..100)).parse().unwrap();
+            let before = map.clone();
+            let old = if rng.random() {
+                map.insert(&name, value);
+                plain.insert(name.clone(), value)
+            } else {
+                map.remove(name.wire());
+                plain.remove(&name)
+            };
+            assert_eq!(before.get(name.wire()), old.as_ref());
+            assert_eq!(map.iter().count(), plain.len());
+            assert!(
+                plain
+                    .iter()
+                    .all(|(name, value)| map.get(name.wire()) == Some(value))
+            );
         }
     }
 }
