@@ -154,6 +154,10 @@ fn an_expired_copy_gets_servfail_until_the_primary_is_back() {
         assert_eq!(code(name), ResponseCode::ServFail, "{name}");
     }
     assert_eq!(replica.status()["sources"][0]["ok"], false);
+    for format in ["hosts", "zone"] {
+        let error = replica.cli(&["export", format]).failure(1);
+        assert!(error.contains("copy of hpc.cluster has expired"), "{error}");
+    }
 
     head.restart(Signal::SIGKILL);
     client.await_addresses("node1.hpc.cluster", &["10.1.1.1"]);

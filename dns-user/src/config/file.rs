@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::Path};
 
 use super::{
-    Config, Fabric, Forward, Key,
+    Config, Fabric, Forward, Key, secrets,
     section::{Document, MAX_SECONDS, Section},
     source_tables,
     upstreams::Upstream,
@@ -144,11 +144,13 @@ fn fabric(table: &mut Section<'_>, earlier: &[Fabric]) -> Option<Fabric> {
 
 fn key(table: &mut Section<'_>, earlier: &[Key]) -> Option<Key> {
     table.require(&["name", "secret_file"]);
-    let name = table.text("name", values::name);
+    let name = table.text("name", values::key_name);
     let algorithm = table.text("algorithm", values::algorithm);
-    let secret_file = table.path("secret_file");
+    let secret_file = table.secret_path("secret_file");
     let name = name?;
     if earlier.iter().any(|key| key.name == name) {
+        let name = name.to_string();
+        let name = secrets::shown(&name);
         table.refuse("name", format!("there is already a key named {name}"));
     }
     Some(Key {
@@ -159,8 +161,9 @@ fn key(table: &mut Section<'_>, earlier: &[Key]) -> Option<Key> {
 }
 
 fn known_key(text: &str, keys: &[Key]) -> Result<Name, String> {
-    let name = values::name(text)?;
+    let name = values::key_name(text)?;
     if !keys.iter().any(|key| key.name == name) {
+        let text = secrets::shown(text);
         return Err(format!("no [[key]] is named {text:?}; add one"));
     }
     Ok(name)

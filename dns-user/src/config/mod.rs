@@ -6,6 +6,7 @@ mod load;
 pub mod omnia;
 pub mod paths;
 mod review;
+pub(crate) mod secrets;
 mod section;
 mod settings;
 mod source_tables;

@@ -13,7 +13,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::values;
+use super::{secrets, values};
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -223,6 +223,20 @@ impl<'a> Section<'a> {
 
     pub fn path(&mut self, key: &'a str) -> Option<PathBuf> {
         Some(self.directory().join(self.text(key, values::text)?))
+    }
+
+    /// The path of a file with a secret. Later errors quote it, so the secret itself stops here.
+    pub fn secret_path(&mut self, key: &'a str) -> Option<PathBuf> {
+        let directory = self.directory();
+        self.text(key, |text| {
+            let path = directory.join(values::text(text)?);
+            let is_path = secrets::resembles_path(text) || path.exists();
+            is_path.then_some(path).ok_or_else(|| {
+                "no such file is found, and the value may be the secret itself; put the secret \
+                 in a file and give its path"
+                    .into()
+            })
+        })
     }
 
     pub fn switch(&mut self, key: &'a str) -> Option<bool> {

@@ -63,7 +63,7 @@ fn smd(table: &mut Section<'_>) -> Option<SmdSource> {
     if interval.is_some_and(|interval| interval.is_zero()) {
         table.refuse("interval", "it must be longer than zero");
     }
-    let (token_file, ca_file) = (table.path("token_file"), table.path("ca_file"));
+    let (token_file, ca_file) = (table.secret_path("token_file"), table.path("ca_file"));
     Some(SmdSource {
         url: url?,
         pattern: pattern.unwrap_or_else(|| "nid{04d}".into()),
@@ -79,10 +79,10 @@ pub fn etcd<'a>(table: &mut Section<'a>, endpoints_key: &'a str, prefix: &str) -
         endpoints: table.list(endpoints_key, etcd_endpoint),
         prefix: (table.text("prefix", values::text)).unwrap_or_else(|| prefix.into()),
         username: table.text("username", values::text),
-        password_file: table.path("password_file"),
+        password_file: table.secret_path("password_file"),
         ca_file: table.path("ca_file"),
         cert_file: table.path("cert_file"),
-        key_file: table.path("key_file"),
+        key_file: table.secret_path("key_file"),
     };
     for pair in [["username", "password_file"], ["cert_file", "key_file"]] {
         if pair.iter().any(|key| table.has(key)) {

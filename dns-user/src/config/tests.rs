@@ -289,6 +289,31 @@ fn a_misplaced_secret_is_not_quoted() {
 }
 
 #[test]
+fn a_secret_in_the_place_of_a_name_or_a_path_is_not_quoted() {
+    for secret in [
+        "q83vEjRWeJCrze8SNFZ4kKvN7xI0VniQq83vEjRWeJA=",
+        "/83vEjRW/JCrze8SNFZ4kKvN+xI0VniQq83vEjRWeJA=",
+        "q83vEjRWeJCrze8SNFZ4kKvN7xI0VniQq83vEjRWeJCrze8SNFZ4kKvN7xI0VniQ",
+    ] {
+        for text in [
+            "[[key]]\nname = 'k'\nsecret_file = 'SECRET'",
+            "[[key]]\nname = 'k'\nsecret_file = 'k'\nalgorithm = 'SECRET'",
+            "[[key]]\nname = 'k'\nsecret_file = 'k'\n[update]\nkeys = ['SECRET']",
+            "[transfer]\nkeys = ['site:SECRET']",
+            "[[source]]\ntype = 'transfer'\nprimaries = ['10.1.0.1']\nkey = 'hmac-sha256:site:SECRET'",
+            "[[source]]\ntype = 'smd'\nurl = 'https://smd'\ntoken_file = 'SECRET'",
+            "[edits]\nusername = 'dns'\npassword_file = 'SECRET'",
+        ] {
+            let error = error(&text.replace("SECRET", secret)).to_lowercase();
+            assert!(
+                error.contains("secret") && !error.contains("83vejrw"),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
 fn reserved_domains_work_with_a_warning() {
     let warnings = |domain| {
         load_with(&format!("domain = {domain:?}"), Flags::default())

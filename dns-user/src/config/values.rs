@@ -7,7 +7,7 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::Mode;
+use super::{Mode, secrets};
 use crate::{dns::Name, formats};
 
 pub const DNS_PORT: u16 = 53;
@@ -22,10 +22,15 @@ pub fn domain(text: &str) -> Parsed<Name> {
     Name::domain(text).map_err(|cause| format!("{text:?} is not a domain: {cause}"))
 }
 
-/// Any name, such as that of a key or of a classless reverse zone.
+/// Any name, such as that of a classless reverse zone.
 pub fn name(text: &str) -> Parsed<Name> {
     text.parse()
         .map_err(|cause| format!("{text:?} is not a name: {cause}"))
+}
+
+pub fn key_name(text: &str) -> Parsed<Name> {
+    text.parse()
+        .map_err(|cause| format!("{:?} is not a name: {cause}", secrets::shown(text)))
 }
 
 /// `ADDR[:PORT]`. An IPv6 address needs its brackets only before a port.
@@ -115,7 +120,7 @@ pub fn format(text: &str) -> Parsed<String> {
 }
 
 pub fn algorithm(text: &str) -> Parsed<String> {
-    one_of(text, "a supported algorithm", &ALGORITHMS)
+    one_of(secrets::shown(text), "a supported algorithm", &ALGORITHMS)
 }
 
 pub fn one_of(text: &str, kind: &str, choices: &[&str]) -> Parsed<String> {

@@ -70,6 +70,13 @@ pub(super) fn add(draft: &mut Draft, text: &str) -> Result<()> {
     if data == Data::Cname(name.clone()) {
         bail!("{name} cannot be a CNAME for itself");
     }
+    if name.is_wildcard() && snapshot.table().zone_of(name.wire()).is_none() {
+        bail!(
+            "{name} is outside our zones, where a wildcard never matches; a name with a dot is \
+             complete, so for one in the domain write {name}.{}",
+            snapshot.domain()
+        );
+    }
     let mut set = draft.records(&name);
     if let Some(other) = (set.iter()).find(|r| r.data != data && !r.data.can_join(&data)) {
         let other = other.data.record_type();

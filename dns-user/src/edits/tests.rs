@@ -103,6 +103,14 @@ impl Site {
 }
 
 #[test]
+fn a_wildcard_outside_our_zones_is_refused_with_its_full_name() {
+    let mut site = Site::new();
+    site.refuses(add_record("*.apps A 10.1.0.9"), "write *.apps.hpc.cluster");
+    site.run(add_record("*.apps.hpc.cluster A 10.1.0.9"));
+    assert_eq!(site.data("*.apps.hpc.cluster"), ["10.1.0.9"]);
+}
+
+#[test]
 fn each_address_argument_is_a_run_or_a_list() {
     let mut site = Site::new();
     site.run(add("gpu[1-3] 10.1.4.254 fd00::4:[7,9,5]"));

@@ -4,10 +4,10 @@ use std::{fmt::Write, net::IpAddr};
 
 use anyhow::Result;
 
-use super::{Rendered, is_host_name};
+use super::{Rendered, expired, is_host_name};
 use crate::{
     dns::{Data, Name, RecordType, reverse},
-    inventory::{Origin, Role},
+    inventory::{Origin, Role, Zone},
     observe::count,
     snapshot::{AnswerKind, Snapshot},
 };
@@ -23,6 +23,11 @@ struct Entry<'a> {
 }
 
 pub fn write(snapshot: &Snapshot, out: &mut Rendered) -> Result<()> {
+    let zones = snapshot.table().zones();
+    let lost = zones.filter_map(|(apex, zone)| (*zone == Zone::Expired).then_some(apex));
+    if let Some(apex) = lost.min_by_key(|&apex| (apex != snapshot.domain(), apex)) {
+        return Err(expired(apex));
+    }
     let mut entries = Vec::new();
     let (mut unwritable, mut reordered) = (0, 0);
     for (name, _) in snapshot.table().iter() {
@@ -56,7 +61,7 @@ pub fn write(snapshot: &Snapshot, out: &mut Rendered) -> Result<()> {
     Ok(())
 }
 
-/// The addresses that a look-up gives, which leaves out glue and expired zones.
+/// The addresses that a look-up gives, which leaves out glue.
 fn entries_of<'a>(snapshot: &'a Snapshot, name: &'a Name) -> Vec<Entry<'a>> {
     let stated = snapshot.table().stated(name.wire());
     let Some(first) = stated

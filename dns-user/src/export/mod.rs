@@ -9,7 +9,7 @@ mod zone;
 
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{config::values::DNS_PORT, dns::Name, inventory::unusable_kind, snapshot::Snapshot};
@@ -106,6 +106,10 @@ fn choose_servers(
     );
     servers.sort_by_key(|server| (server.port() != DNS_PORT, server.is_ipv6()));
     Ok(servers)
+}
+
+fn expired(apex: &Name) -> Error {
+    anyhow!("the copy of {apex} has expired; export it on the primary")
 }
 
 /// Whether programs that know no escapes can take the name.

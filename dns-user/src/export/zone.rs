@@ -2,9 +2,9 @@
 
 use std::{fmt::Write, net::Ipv4Addr};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow};
 
-use super::Rendered;
+use super::{Rendered, expired};
 use crate::{
     dns::{Data, Name},
     formats::record::{data_text, type_text},
@@ -16,7 +16,7 @@ use crate::{
 pub fn write(snapshot: &Snapshot, apex: &Name, out: &mut Rendered) -> Result<()> {
     match snapshot.table().zone_at(apex.wire()) {
         None | Some(Zone::Forwarded) => return Err(unknown_zone(snapshot, apex)),
-        Some(Zone::Expired) => bail!("the copy of {apex} has expired; export it on the primary"),
+        Some(Zone::Expired) => return Err(expired(apex)),
         Some(Zone::Partial(subnets)) => out.warnings.push(format!(
             "{apex} is only partly ours ({}); a server that loads this file denies the other \
              addresses in it",

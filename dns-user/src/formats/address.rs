@@ -17,7 +17,13 @@ pub enum AddressError {
 }
 
 /// Reads an address, dropping a prefix length or netmask, and the scope of a link-local one.
+/// `::ffff:10.1.0.5` is the IPv4 address that it stands for.
 pub fn parse_address(text: &str) -> Result<IpAddr, AddressError> {
+    parse_as_written(text).map(|address| address.to_canonical())
+}
+
+/// Keeps the family, for a record whose type states it.
+pub(super) fn parse_as_written(text: &str) -> Result<IpAddr, AddressError> {
     if let Ok(address) = text.parse() {
         return Ok(address);
     }
@@ -70,6 +76,7 @@ mod tests {
             (" 10.1.0.1/255.255.0.0 ", "10.1.0.1"),
             ("FD00::1/64", "fd00::1"),
             ("fe80::1%lo0", "fe80::1"),
+            ("::ffff:10.1.0.5/120", "10.1.0.5"),
         ] {
             assert_eq!(parse_address(text), Ok(address.parse().unwrap()));
         }

@@ -1,8 +1,12 @@
 //! The hosts file: `address name [alias...]`.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::{
+    hash::BuildHasher,
+    net::{IpAddr, Ipv6Addr},
+};
 
 use anyhow::Result;
+use foldhash::fast::RandomState;
 
 use super::{
     Collector, Format,
@@ -10,7 +14,10 @@ use super::{
     parse_address,
     text::{numbered_lines, opening_lines, quoted},
 };
-use crate::{dns::suffixes, inventory::Role};
+use crate::{
+    dns::suffixes,
+    inventory::{Reading, Role, Statement},
+};
 
 pub(super) const FORMAT: Format = Format {
     name: "hosts",
@@ -47,7 +54,47 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
             Err(cause) => out.warn(format_args!("{} {cause}; line skipped", shown(address))),
         }
     }
+    warn_of_repeats(&mut out.reading);
     Ok(())
+}
+
+/// A host with several addresses has them in several subnets. Two in one /24 are usually a line
+/// that was copied and not renamed.
+fn warn_of_repeats(reading: &mut Reading) {
+    fn key(statement: &Statement) -> Option<(&[u8], u32)> {
+        match (statement.role, statement.data.address()?) {
+            (Role::Host, IpAddr::V4(address)) => {
+                Some((statement.name.wire(), address.to_bits() >> 8))
+            }
+            _ => None,
+        }
+    }
+    // Sorting hashes spares each line a look-up in a table of all names.
+    let (hasher, statements) = (RandomState::default(), &reading.statements);
+    let mut hashes: Vec<_> = (statements.iter())
+        .filter_map(|statement| Some((hasher.hash_one(key(statement)?), statement)))
+        .collect();
+    hashes.sort_unstable_by_key(|&(hash, _)| hash);
+    let mut repeats = Vec::new();
+    for group in hashes.chunk_by(|a, b| a.0 == b.0).filter(|g| g.len() > 1) {
+        let group = group.iter().map(|&(_, statement)| statement);
+        if let Some(first) = group.clone().min_by_key(|statement| statement.place.line) {
+            let others = group.filter(|other| key(other) == key(first) && other.data != first.data);
+            repeats.extend(others.map(|other| (other, first)));
+        }
+    }
+    repeats.sort_unstable_by_key(|(repeat, _)| repeat.place.line);
+    for (repeat, first) in repeats {
+        let (place, name, line) = (
+            reading.describe(repeat.place),
+            &repeat.name,
+            first.place.line,
+        );
+        reading.warnings.push(format_args!(
+            "{place}: {name} is a duplicate of the name on line {line}, with another address in \
+             the same /24; both are served"
+        ));
+    }
 }
 
 fn add_names<'a>(

@@ -1,7 +1,7 @@
 //! Addresses for names that no source or edit gives one: fabric names, references and `ns1`.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
@@ -22,6 +22,10 @@ impl References {
         for (layer, source) in (0..).zip(layers) {
             for (index, reference) in (0..).zip(&source.reading.references) {
                 let (name, target) = (&reference.name, &reference.target);
+                // It gives no address, and must not hide a reference that does.
+                if name == target {
+                    continue;
+                }
                 all.targets.entry(name.clone()).or_insert_with(|| {
                     let referrers = all.referrers.entry(target.clone()).or_default();
                     referrers.push(name.clone());
@@ -53,6 +57,7 @@ impl Inventory {
         for name in fabric_names.iter().chain(references.targets.keys()) {
             self.refresh(name, warnings);
         }
+        self.warn_of_collisions(fabric_names.iter(), warnings);
         self.warn_of_unresolved(warnings);
     }
 
@@ -82,6 +87,7 @@ impl Inventory {
         for name in affected.iter().chain(referrers.flatten()) {
             self.refresh(name, warnings);
         }
+        self.warn_of_collisions(affected.iter(), warnings);
     }
 
     pub(super) fn refresh(&mut self, name: &Name, warnings: &mut Warnings) {
@@ -115,10 +121,7 @@ impl Inventory {
                 .filter(|(_, r)| !matches!(r.origin, Origin::Reference { .. } | Origin::Server))
                 .map(|(address, _)| address)
                 .collect();
-            // A name that refers to itself must not keep what an earlier rule gave it.
-            if target != name {
-                return records(&addresses, Role::Alias, *origin);
-            }
+            return records(&addresses, Role::Alias, *origin);
         }
         let domain_zone = self.served.zone_at(self.rules.domain.wire());
         let is_replica = matches!(domain_zone, Some(Zone::Replica { .. } | Zone::Expired));
@@ -205,6 +208,53 @@ impl Inventory {
                 Err(format!("{derived} collides with {other} ({place})"))
             }
         }
+    }
+
+    /// Reports the addresses of `names` that were derived for other names too. Serving them all
+    /// keeps the result independent of the order in which they were derived.
+    fn warn_of_collisions<'a>(
+        &self,
+        names: impl Iterator<Item = &'a Name>,
+        warnings: &mut Warnings,
+    ) {
+        // One rule gives an address twice only to hosts that share theirs, which is reported.
+        if self.derivations().count() < 2 {
+            return;
+        }
+        let holders = |address| {
+            let all = self.served.holders(address);
+            all.filter_map(|(name, claim)| (claim.origin == Origin::Fabric).then_some(name))
+        };
+        let shared: BTreeSet<_> = names
+            .flat_map(|name| self.served.addresses(name.wire()))
+            .filter(|(_, record)| record.origin == Origin::Fabric)
+            .map(|(address, _)| address)
+            .filter(|&address| holders(address).nth(1).is_some())
+            .collect();
+        for address in shared {
+            let mut holders = holders(address).map(|name| (name, self.derived_from(name, address)));
+            let Some((first, first_place)) = holders.next() else {
+                continue;
+            };
+            for (name, place) in holders {
+                warnings.push(format_args!(
+                    "{place}: the derived address {address} of {name} collides with {first} \
+                     ({first_place}), which keeps the PTR; both are served"
+                ));
+            }
+        }
+    }
+
+    /// The place of the address from which `name` got `derived`.
+    fn derived_from(&self, name: &Name, derived: IpAddr) -> String {
+        let origin = self.derivations().find_map(|rule| {
+            let host = self.host_of(name, rule)?;
+            let mut addresses = self.served.addresses(host.wire());
+            let found =
+                addresses.find(|&(a, _)| transplant(a, rule.from, rule.to) == Some(derived));
+            found.map(|(_, record)| record.origin)
+        });
+        self.describe(origin.unwrap_or(Origin::Fabric))
     }
 
     fn warn_of_unresolved(&self, warnings: &mut Warnings) {

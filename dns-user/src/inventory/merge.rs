@@ -35,12 +35,13 @@ pub(super) fn layers(
                     describe(layers, record.origin)
                 ));
             };
-            match admit(&table, layers, &statement.name, &record) {
+            let known = table.stated(statement.name.wire());
+            match admit(&table, layers, &statement.name, known, &record) {
                 Admission::Repeated => {}
                 Admission::Refused(reason) => warn(reason),
                 Admission::Accepted => {
                     if source.kind == LayerKind::Local {
-                        remarks(&table, layers, &statement.name, &record, warn);
+                        remarks(&table, layers, &statement.name, known, &record, warn);
                     }
                     table.push(&statement.name, record);
                 }
@@ -60,8 +61,13 @@ enum Admission {
 }
 
 /// A name takes its addresses from one source, and each other type of record from one source.
-fn admit(table: &Table, layers: &[Layer], name: &Name, new: &Record) -> Admission {
-    let known = table.stated(name.wire());
+fn admit(
+    table: &Table,
+    layers: &[Layer],
+    name: &Name,
+    known: &[Record],
+    new: &Record,
+) -> Admission {
     if known.iter().any(|record| record.data == new.data) {
         return Admission::Repeated;
     }
@@ -96,15 +102,33 @@ fn remarks(
     table: &Table,
     layers: &[Layer],
     name: &Name,
+    known: &[Record],
     new: &Record,
     mut warn: impl FnMut(String),
 ) {
     let Some(address) = new.data.address().filter(|_| new.role != Role::Plain) else {
         return;
     };
-    if name.first_label().contains(&b'_') && table.stated(name.wire()).is_empty() {
+    if name.first_label().contains(&b'_') && known.is_empty() {
         warn(format!(
             "{name} has an underscore, which some MPI launchers refuse; served anyway"
+        ));
+    }
+    let has_other_role = |record: &&Record| {
+        ![new.role, Role::Plain].contains(&record.role)
+            && record.data.record_type() == new.data.record_type()
+    };
+    if let Some(other) = known.iter().find(has_other_role)
+        && let Some(theirs) = other.data.address()
+        && is_on_a_line(layers, new)
+    {
+        let (here, there) = match new.role {
+            Role::Host => ("the host", "an alias of"),
+            _ => ("an alias of", "the host"),
+        };
+        let place = describe(layers, other.origin);
+        warn(format!(
+            "{name} is {here} {address} here but {there} {theirs} in {place}; both are served"
         ));
     }
     if new.role == Role::Host
@@ -116,6 +140,16 @@ fn remarks(
             "{name} has the address {address} of {other} ({place}), which keeps the PTR"
         ));
     }
+}
+
+/// True of files. Services have no lines, and give one name both roles by design.
+fn is_on_a_line(layers: &[Layer], record: &Record) -> bool {
+    let Origin::Statement { layer, index } = record.origin else {
+        return false;
+    };
+    let source = layers.get(layer as usize);
+    let statement = source.and_then(|source| source.reading.statements.get(index as usize));
+    statement.is_some_and(|statement| statement.place.line > 0)
 }
 
 fn layer(record: &Record) -> Option<u32> {

@@ -6,6 +6,8 @@ mod merge;
 mod name_map;
 mod reading;
 mod table;
+#[cfg(test)]
+mod tests;
 mod zones;
 
 use std::{net::IpAddr, sync::Arc};

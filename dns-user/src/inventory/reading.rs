@@ -1,6 +1,9 @@
 //! What one source said at one time.
 
-use std::{fmt, net::IpAddr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -157,8 +160,14 @@ pub fn unusable_kind(address: IpAddr) -> Option<&'static str> {
         address if address.is_multicast() => Some("multicast"),
         address if address.is_unspecified() => Some("unspecified"),
         IpAddr::V4(address) if address.is_broadcast() => Some("broadcast"),
+        IpAddr::V4(address) if is_netmask(address) => Some("netmask"),
         IpAddr::V4(address) if address.is_link_local() => Some("link-local"),
         IpAddr::V6(address) if address.is_unicast_link_local() => Some("link-local"),
         _ => None,
     }
+}
+
+/// From /8 on. Shorter masks are addresses that a host may have.
+fn is_netmask(address: Ipv4Addr) -> bool {
+    ipnet::ipv4_mask_to_prefix(address).is_ok_and(|length| length >= 8)
 }

@@ -5,7 +5,10 @@ use std::{collections::HashMap, fs::File, io::Read, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use ring::hmac;
 
-use crate::{config, dns::Name};
+use crate::{
+    config::{self, secrets},
+    dns::Name,
+};
 
 const MAX_FILE_BYTES: u64 = 4096;
 
@@ -36,7 +39,7 @@ impl Key {
     pub fn load(settings: &config::Key) -> Result<Self> {
         read_secret(&settings.secret_file)
             .and_then(|secret| Self::new(settings.name.clone(), &settings.algorithm, &secret))
-            .with_context(|| format!("key {}", settings.name))
+            .with_context(|| format!("key {}", secrets::shown(&settings.name.to_string())))
     }
 }
 

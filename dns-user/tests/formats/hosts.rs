@@ -76,3 +76,30 @@ fn an_ansible_ini_inventory_is_not_taken_for_one() {
     let error = error("[compute]\n10.1.1.1 ansible_password=hunter2\n");
     assert!(error.contains("ansible-inventory --list") && !error.contains("hunter2"));
 }
+
+#[test]
+fn a_comment_with_the_words_of_a_header_makes_no_table() {
+    for text in [
+        "10.1.0.1 head # NFS, server, old IP",
+        "10.1.0.1\thead # NFS\tserver\told IP\n",
+        "10.1.0.1 head\n# NFS, server, old IP\n",
+    ] {
+        read(text).has(&["head 10.1.0.1"]).warns(&[]);
+    }
+    read("10.1.0.1 head\n10.1.0 nfs # NFS, server, old IP\n")
+        .has(&["head 10.1.0.1"])
+        .warns(&[(2, "not an address")]);
+}
+
+#[test]
+fn a_name_repeated_within_a_subnet_gets_a_warning() {
+    read("10.1.0.1 n1\n10.1.0.2 n2\n10.1.0.3 N1\n10.1.0.2 n2\n10.2.0.2 n2\n")
+        .warns(&[(3, "duplicate of the name on line 1")]);
+}
+
+#[test]
+fn an_ipv4_mapped_address_is_an_ipv4_address() {
+    read("::ffff:10.1.0.5 n5\n")
+        .has(&["n5 10.1.0.5"])
+        .warns(&[]);
+}

@@ -42,6 +42,12 @@ fn a_table_is_read_however_it_was_saved() {
         "#node,ip,comments\n\"n1\",\"10.1.0.1\",\n",
         ";node;ip\n;n1;10.1.0.1\n",
         "| node | ip |\n|---|---|\n| n1 | 10.1.0.1 |\n",
+        "Rack #,hostname,ip\n1,n1,10.1.0.1\n",
+        "ip\tRack #\tname\n10.1.0.1\t1\tn1\n",
+        "hostname,\"Admin\nIP\"\nn1,10.1.0.1\n",
+        "\"Host\nname\";ip\nn1;10.1.0.1\n",
+        "hostname,ip,\"note\nn1,10.1.0.1,19\"\n",
+        "Node,Name,IP\n1,n1,10.1.0.1\n",
         "name,hostname,address,ip\nFirst node,n1,1 Main St,10.1.0.1\n",
     ] {
         println!("{text}");
@@ -81,6 +87,7 @@ fn an_open_quote_never_swallows_rows_silently() {
     for rows in [
         "n1,10.1.0.1,\"a\nn2,10.1.0.2,b\n",
         "n1,10.1.0.1,\"a\nn2,10.1.0.2,\"b\"\n",
+        "n1,10.1.0.1,\"19 inch\nn2,10.1.0.2,x\nn3,10.1.0.3,rack 19\"\n",
     ] {
         assert!(error(format!("node,ip,note\n{rows}")).starts_with("inventory:2: a quote"));
     }
@@ -89,4 +96,51 @@ fn an_open_quote_never_swallows_rows_silently() {
 #[test]
 fn a_table_without_a_header_is_refused() {
     assert!(error("n1,10.1.0.1\nn2,10.1.0.2\n").contains("needs a header"));
+}
+
+#[test]
+fn stray_quotes_never_give_a_host_the_next_rows_address() {
+    let error = error("node,note,ip\nn1,\"19 inch,10.1.0.1\nn2,19\",10.1.0.2\n");
+    assert!(error.starts_with("inventory:2: a quote"), "{error}");
+}
+
+#[test]
+fn headings_and_lists_may_be_wrapped() {
+    read("hostname,ip,\"Rack\nposition\",bmc_ip\nn1,\"10.1.0.1,\nfd00::1\",4,10.3.0.1\nn2\n")
+        .has(&["n1 10.1.0.1", "n1 fd00::1", "n1-bmc 10.3.0.1"])
+        .warns(&[(5, "no address")]);
+}
+
+#[test]
+fn a_netmask_is_not_served() {
+    read("node,ip\nn2,10.1.0.2 255.255.0.0\n")
+        .has(&["n2 10.1.0.2"])
+        .warns(&[(2, "netmask")]);
+}
+
+#[test]
+fn names_that_are_all_numbers_get_a_warning_with_their_column() {
+    read("Node,Label,IP\n1,n1,10.1.0.1\n")
+        .has(&["1 10.1.0.1"])
+        .warns(&[(1, "column \"Node\"")]);
+}
+
+#[test]
+fn a_further_header_holds_for_the_rows_below_it() {
+    for (first, second) in [("", ""), ("#", "#"), ("#", "")] {
+        read(format!(
+            "{first}node,ip,bmc_ip\nn1,10.1.0.1,10.3.0.1\n{second}node,bmc_ip,ip\nn2,10.3.0.2,10.1.0.2\n"
+        ))
+        .has(&["n1 10.1.0.1", "n1-bmc 10.3.0.1", "n2 10.1.0.2", "n2-bmc 10.3.0.2"])
+        .warns(&[]);
+    }
+    let error = error("node,ip,bmc_ip\nmachine,bmc_ip,ip\nn2,10.3.0.2,10.1.0.2\n");
+    assert!(error.starts_with("inventory:2: this header"), "{error}");
+}
+
+#[test]
+fn a_row_with_the_words_of_a_header_is_a_row() {
+    read("node,ip,note\nserver,,needs IP\nn1,10.1.0.1,\n")
+        .has(&["n1 10.1.0.1"])
+        .warns(&[(2, "no address")]);
 }

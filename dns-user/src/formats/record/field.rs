@@ -8,7 +8,7 @@ use data_encoding::{BASE64, HEXUPPER, HEXUPPER_PERMISSIVE};
 use super::{Origin, lexer::Token, parse_seconds};
 use crate::{
     dns::Name,
-    formats::{parse_address, text::quoted},
+    formats::{address::parse_as_written, text::quoted},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl Field {
                 wire.extend(number.to_be_bytes());
             }
             Self::Seconds => wire.extend(parse_seconds(text)?.to_be_bytes()),
-            Self::Ipv4 | Self::Ipv6 => match (self, parse_address(text)) {
+            Self::Ipv4 | Self::Ipv6 => match (self, parse_as_written(text)) {
                 (Self::Ipv4, Ok(IpAddr::V4(address))) => wire.extend(address.octets()),
                 (Self::Ipv6, Ok(IpAddr::V6(address))) => wire.extend(address.octets()),
                 (_, Ok(IpAddr::V4(_))) => return Err(not("an IPv6 address; use type A")),

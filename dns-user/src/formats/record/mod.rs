@@ -35,11 +35,6 @@ pub fn parse_line(text: &str, origin: &Name) -> Result<(Name, Option<u32>, Data)
     Ok((owner, header.ttl, header.data(origin)?))
 }
 
-/// Reads a name by the rules of [`parse_line`].
-pub fn parse_name(text: &str, origin: &Name) -> Result<Name> {
-    Origin::Typed(origin).resolve(text)
-}
-
 /// The data as a zone file has it, on one line of printable ASCII.
 pub fn data_text(data: &Data) -> String {
     let wire = data.to_wire();

@@ -24,6 +24,8 @@ const KNOWN_NETWORKS: [&str; 8] = ["", "admin", "host", "node", "primary", "bmc"
 pub struct Columns {
     pub headings: Vec<String>,
     pub name: usize,
+    /// The columns whose heading suits a name, the most specific first.
+    pub name_candidates: Vec<usize>,
     pub aliases: Option<usize>,
     /// The host's own addresses come first.
     pub addresses: Vec<AddressColumn>,
@@ -40,7 +42,8 @@ impl Columns {
     pub fn recognise(headings: Vec<String>) -> Option<Self> {
         let squashed: Vec<_> = headings.iter().map(|h| squash(h)).collect();
         let find = |wanted: &&str| squashed.iter().position(|heading| heading == wanted);
-        let name = NAME_HEADINGS.iter().find_map(find)?;
+        let name_candidates: Vec<_> = NAME_HEADINGS.iter().filter_map(find).collect();
+        let name = *name_candidates.first()?;
         let aliases = ALIAS_HEADINGS.iter().find_map(find);
         let mut addresses: Vec<_> = (headings.iter().enumerate())
             .filter_map(|(index, heading)| {
@@ -62,6 +65,7 @@ impl Columns {
         (!addresses.is_empty()).then_some(Self {
             headings,
             name,
+            name_candidates,
             aliases,
             addresses,
         })

@@ -1,6 +1,7 @@
 //! Omnia's mapping CSV, and any table with a name column and an address column.
 
 mod columns;
+mod header;
 mod rows;
 
 use std::{collections::HashMap, net::IpAddr};
@@ -10,7 +11,8 @@ use csv::StringRecord;
 
 use self::{
     columns::{AddressColumn, Columns},
-    rows::{Row, Table, clean},
+    header::Table,
+    rows::{Row, clean},
 };
 use super::{Collector, Format, parse_address, text::quoted};
 use crate::{dns::Name, inventory::Role, limits};
@@ -27,33 +29,60 @@ const PLACEHOLDERS: [&str; 9] = [
 ];
 
 fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
-    let table = Table::find(text).ok_or_else(|| {
+    let mut table = Table::find(text).ok_or_else(|| {
         out.error("no header has a name column and an address column, such as HOSTNAME,IP")
     })?;
-    let mut hosts = Hosts {
-        columns: &table.columns,
-        first_lines: HashMap::new(),
-    };
-    let (mut rows, mut cells) = (table.rows(), StringRecord::new());
-    while let Some(row) = rows.read(&mut cells).map_err(|cause| out.error(cause))? {
-        match row {
-            Row::Cells { line } => {
-                out.move_to(line);
-                hosts.add_row(&cells, out)?;
+    out.move_to(table.header_line);
+    choose_name_column(&mut table, out);
+    let (mut first_lines, mut cells) = (HashMap::new(), StringRecord::new());
+    while let Some(row) = table.rows.read(&mut cells).map_err(|e| out.error(e))? {
+        let (Row::Cells { line } | Row::Comment { line } | Row::OpenQuote { line }) = row;
+        out.move_to(line);
+        if matches!(row, Row::OpenQuote { .. }) || table.rows.hides_rows(&cells, &table.columns) {
+            return Err(out.error("a quote is not closed in its row and swallows the rows below"));
+        }
+        let is_comment = matches!(row, Row::Comment { .. });
+        if is_comment && !table.is_commented {
+            continue;
+        }
+        match table.further_header(&cells) {
+            Some(columns) if columns.headings == table.columns.headings => {}
+            Some(columns) => {
+                table.columns = columns;
+                choose_name_column(&mut table, out);
             }
-            Row::OpenQuote { line } => {
-                out.move_to(line);
-                return Err(out.error("a quote is never closed and swallows the rows below"));
+            None if is_comment => {}
+            None if table.moves_a_heading(&cells) => {
+                return Err(out.error(
+                    "this header moves the address columns but has no name column, such as HOSTNAME",
+                ));
+            }
+            None => {
+                let mut hosts = Hosts {
+                    columns: &table.columns,
+                    first_lines: &mut first_lines,
+                };
+                hosts.add_row(&cells, out)?;
             }
         }
     }
     Ok(())
 }
 
+fn choose_name_column(table: &mut Table<'_>, out: &mut Collector<'_>) {
+    if !table.choose_name_column() {
+        let heading = quoted(&table.columns.headings[table.columns.name]);
+        out.warn(format_args!(
+            "the names are taken from the column {heading}, which holds only numbers; if they \
+             are in another column, call that HOSTNAME"
+        ));
+    }
+}
+
 struct Hosts<'a> {
     columns: &'a Columns,
     /// By name and whether the address is IPv4, since a name may have a row for each family.
-    first_lines: HashMap<(Name, bool), u32>,
+    first_lines: &'a mut HashMap<(Name, bool), u32>,
 }
 
 impl Hosts<'_> {
@@ -129,21 +158,10 @@ impl Hosts<'_> {
         Ok(entries)
     }
 
-    /// `None` for a row that is blank or repeats the header.
+    /// `None` for a row that is blank.
     fn host(&self, cells: &StringRecord, out: &Collector<'_>) -> Result<Option<Name>, String> {
-        let Columns {
-            headings,
-            name,
-            addresses,
-            ..
-        } = self.columns;
-        let is_heading = |index: usize| cell(cells, index).eq_ignore_ascii_case(&headings[index]);
-        let is_header = is_heading(*name) && addresses.iter().all(|c| is_heading(c.index));
-        if is_header
-            || cells
-                .iter()
-                .all(|cell| clean(cell).trim_matches(['-', ':']).is_empty())
-        {
+        let Columns { headings, name, .. } = self.columns;
+        if (cells.iter()).all(|cell| clean(cell).trim_matches(['-', ':']).is_empty()) {
             return Ok(None);
         }
         if cells

@@ -60,7 +60,7 @@ impl Server {
     }
 
     fn name(&self, text: &str) -> Name {
-        crate::formats::record::parse_name(text, &self.zone).unwrap()
+        parse_line(&format!("{text} TXT x"), &self.zone).unwrap().0
     }
 
     fn send(&mut self, prerequisites: &[&str], operations: &[&str]) -> ResponseCode {
