@@ -120,6 +120,14 @@ fn status_gives_up_on_a_stopped_daemon() {
 }
 
 #[test]
+fn detach_says_what_to_do_about_a_stopped_daemon() {
+    let daemon = builder("").start();
+    daemon.process.signal(Signal::SIGSTOP);
+    let error = daemon.cli(&["detach"]).failure(1);
+    assert!(error.contains("kill the daemon"), "{error}");
+}
+
+#[test]
 fn host_list_gives_addresses_aliases_and_sources_in_address_order() {
     let inventory = "10.1.1.10 node10\n10.1.1.2 node2 login\nfd00::2 node2\n10.1.1.2 twin other\n";
     let daemon = builder(inventory).start();

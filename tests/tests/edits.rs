@@ -138,3 +138,24 @@ fn while_the_kernel_tables_cannot_be_updated_userspace_gives_the_new_answer() {
     assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
     assert_eq!(daemon.queries("kernel"), before + 1);
 }
+
+#[test]
+fn replacing_what_a_source_gives_needs_no_remark() {
+    let lab = Lab::new();
+    let daemon = start(&lab);
+    let added = daemon.cli(&["host", "add", "node1", "10.1.1.9", "--replace"]);
+    assert!(added.succeeded());
+    assert_eq!(added.stderr, "");
+}
+
+#[test]
+fn a_pointer_that_an_edit_holds_goes_with_its_host_after_a_restart() {
+    let lab = Lab::new();
+    let daemon = lab.head.daemon().flags("--interface eth0");
+    let mut daemon = daemon.inventory("10.1.0.1 head\n10.1.0.1 ctl\n").start();
+    daemon.run("host add head 10.1.0.1");
+    daemon.restart(Signal::SIGKILL);
+    assert_eq!(lab.client().names("10.1.0.1"), ["head.hpc.cluster."]);
+    daemon.run("host remove head");
+    assert_eq!(lab.client().names("10.1.0.1"), ["ctl.hpc.cluster."]);
+}

@@ -31,6 +31,22 @@ fn auto_takes_tc_on_veth_and_answers_the_heads_own_queries_too() {
 }
 
 #[test]
+fn without_loopback_lo_is_left_alone_even_if_named() {
+    for flags in ["--interface eth0", "--interface eth0 lo --mode tc"] {
+        let lab = Lab::new();
+        let daemon = lab.head.probe_daemon(flags);
+        let daemon = daemon.config("loopback = false").start();
+        lab.head.client((lab.head.ipv4, 53)).assert_probe();
+        assert_eq!(daemon.queries("kernel"), 0);
+        daemon.assert_kernel_answers(&[&lab.client()]);
+
+        daemon.files.write("fabricdns.toml", "loopback = true");
+        let notes = daemon.cli(&["reload"]).stderr;
+        assert!(notes.contains("loopback needs a restart"), "{notes}");
+    }
+}
+
+#[test]
 fn jumbo_frames_are_served_natively_with_frags() {
     let lab = Lab::new();
     for machine in [&lab.head, lab.node()] {

@@ -145,6 +145,7 @@ fn explain_gives_the_reply_its_origin_what_it_overrides_and_who_answers() {
         ],
     );
     explains("node1.hpc.cluster.hpc.cluster", &["NXDOMAIN", "the kernel"]);
+    explains("node1.", &["first:2", "A 10.1.9.9 from second:1"]);
     explains("example.org", &["not ours: REFUSED", "userspace"]);
 
     daemon.run("host add node2 10.1.2.2 --replace");

@@ -6,6 +6,8 @@ use std::{
     ops::Range,
     os::unix::{fs::symlink, net::UnixDatagram},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
     time::Duration,
 };
 
@@ -198,6 +200,57 @@ fn bad_settings_or_a_mistyped_path_fail_the_reload_and_take_nothing_away() {
     }
     daemon.files.write("a", "10.1.0.9 node1\n");
     soon_serves(&client, "10.1.0.9");
+}
+
+#[test]
+fn a_list_of_sources_that_loses_the_hosts_is_held_back_until_it_is_forced() {
+    let (daemon, _) = daemon();
+    let daemon = daemon.file("all", &hosts(0..40)).file("few", &hosts(0..5));
+    let mut daemon = daemon.file("empty", "").config(&source("all")).start();
+    for toml in [String::new(), source("empty"), source("few")] {
+        configure(&daemon, &toml);
+        assert!(daemon.cli(&["reload"]).failure(1).contains("--force"));
+        assert_eq!(daemon.status()["hosts"], 40);
+    }
+    configure(&daemon, &source("all"));
+    fs::remove_file(daemon.files.path("all")).unwrap();
+    daemon.restart(Signal::SIGKILL);
+    assert_eq!(daemon.status()["hosts"], 40);
+
+    configure(&daemon, &source("few"));
+    daemon.run("reload --force");
+    configure(&daemon, "");
+    assert!(daemon.cli(&["reload"]).failure(1).contains("5 of 5 hosts"));
+    daemon.restart(Signal::SIGKILL);
+    daemon.process.wait_for_log("no source and no edit");
+}
+
+#[test]
+fn neither_a_reload_nor_a_restart_serves_a_file_that_a_script_appends_to() {
+    let (daemon, client) = daemon();
+    let mut daemon = daemon.inventory(&hosts(1..3)).start();
+    let (path, is_done) = (daemon.files.path("inventory"), AtomicBool::new(false));
+    thread::scope(|scope| {
+        fs::write(&path, "10.1.0.7 node1\n").unwrap();
+        scope.spawn(|| {
+            for _ in (0..1000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                let file = File::options().append(true).open(&path);
+                file.unwrap().write_all(b"# more to come\n").unwrap();
+                thread::sleep(Duration::from_millis(20));
+            }
+        });
+        assert!(
+            daemon
+                .cli(&["reload"])
+                .failure(1)
+                .contains("keeps changing")
+        );
+        daemon.restart(Signal::SIGKILL);
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+        is_done.store(true, Ordering::Relaxed);
+    });
+    soon_serves(&client, "10.1.0.7");
+    daemon.wait_for_healthy_sources();
 }
 
 #[test]

@@ -137,6 +137,7 @@ fn without_a_bpffs_the_daemon_warns_and_runs_unpinned() {
     daemon.process.wait_for_log("not on a bpffs");
     daemon.assert_kernel_answers(&[&lab.client()]);
     daemon.process.stop(Signal::SIGTERM);
+    assert!(!daemon.process.log().contains("answer on"));
     eventually("the program goes with the daemon", || {
         lab.head.programs_on("eth0").is_empty()
     });

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::output;
 use crate::{
     config::{self, Flags},
-    control::{Client, Request},
+    control::{Client, Request, Silent},
     links,
     observe::count,
 };
@@ -30,7 +30,14 @@ pub struct Args {
 impl Args {
     pub fn run(self, daemon: &Client) -> Result<()> {
         let is_named = self.pin_dir.is_some() || self.config.is_some();
-        let status = daemon.status_if_running()?;
+        let status = daemon
+            .status_if_running()
+            .map_err(|error| match error.is::<Silent>() {
+                true => anyhow!(
+                    "{error}; kill the daemon with `kill -KILL`, and run `fabricdns detach` again"
+                ),
+                false => error,
+            })?;
         if status.is_some() && !is_named {
             return output::relay(daemon, &Request::Detach);
         }

@@ -32,6 +32,7 @@ fn read_plain_keys(top: &mut Section<'_>, config: &mut Config) {
     config.interfaces = top.list("interfaces", values::interface);
     config.listen = top.list("listen", values::dns_address);
     set(&mut config.mode, top.text("mode", values::mode));
+    set(&mut config.loopback, top.switch("loopback"));
     set(&mut config.linger, top.duration("linger", 0..=MAX_SECONDS));
     config.allow = top
         .has("allow")

@@ -16,6 +16,8 @@ pub struct Config {
     /// Empty: every address of the interfaces, port 53.
     pub listen: Vec<SocketAddr>,
     pub mode: Mode,
+    /// Whether a program goes on `lo`, for the machine's own queries.
+    pub loopback: bool,
     pub linger: Duration,
     /// `None`: loopback, private and link-local ranges, and the served interfaces' subnets.
     pub allow: Option<Vec<IpNet>>,
@@ -174,6 +176,7 @@ impl Default for Config {
             interfaces: Vec::new(),
             listen: Vec::new(),
             mode: Mode::Auto,
+            loopback: true,
             linger: Duration::from_secs(300),
             allow: None,
             metrics: None,

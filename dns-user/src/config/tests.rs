@@ -50,6 +50,7 @@ fn every_key_reaches_its_setting() {
         interfaces = ["ens1f0", "ib0", "ib0"]
         listen = ["10.1.0.1", "[fd00::1]:5353"]
         mode = "tc"
+        loopback = false
         linger = 90
         allow = ["10.0.0.0/8"]
         metrics = "127.0.0.1:9153"
@@ -87,6 +88,7 @@ fn every_key_reaches_its_setting() {
         interfaces: texts(&["ens1f0", "ib0"]),
         listen: vec![socket("10.1.0.1:53"), socket("[fd00::1]:5353")],
         mode: Mode::Tc,
+        loopback: false,
         linger: Duration::from_secs(90),
         allow: Some(vec![net("10.0.0.0/8")]),
         metrics: Some(socket("127.0.0.1:9153")),

@@ -24,6 +24,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[error("no daemon is running at {0}; start `fabricdns serve`, or give its --socket")]
 pub struct NoDaemon(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("the daemon at {path} does not answer: it is still starting, or is stopped{advice}")]
+pub struct Silent {
+    path: String,
+    advice: &'static str,
+}
+
 pub struct Client {
     sockets: Vec<PathBuf>,
 }
@@ -115,17 +122,18 @@ impl Replies {
     fn read_line(&mut self) -> Result<Vec<u8>> {
         let mut line = Vec::new();
         let mut stream = self.stream.by_ref().take(MAX_REQUEST_BYTES as u64);
-        let problem = match stream.read_until(b'\n', &mut line) {
-            Ok(_) if line.ends_with(b"\n") => return Ok(line),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                "does not answer: it is still starting, or is stopped"
-            }
-            _ => "closed the connection",
-        };
+        let outcome = stream.read_until(b'\n', &mut line);
+        if outcome.is_ok() && line.ends_with(b"\n") {
+            return Ok(line);
+        }
         let advice = match self.may_have_changed {
             true => "; the command may or may not take effect, and is safe to repeat",
             false => "",
         };
-        bail!("the daemon at {} {problem}{advice}", self.path.display())
+        let path = self.path.display().to_string();
+        if outcome.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            bail!(Silent { path, advice });
+        }
+        bail!("the daemon at {path} closed the connection{advice}")
     }
 }

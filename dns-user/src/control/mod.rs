@@ -10,7 +10,7 @@ mod socket;
 pub mod status;
 
 pub use self::{
-    client::{Client, NoDaemon},
+    client::{Client, NoDaemon, Silent},
     protocol::{Reply, Request},
     server::Listener,
     status::Status,

@@ -20,6 +20,7 @@ pub(super) fn hold_fixed(running: &Config, new: &mut Config) -> Vec<&'static str
         ("interfaces", hold(&running.interfaces, &mut new.interfaces)),
         ("listen", hold(&running.listen, &mut new.listen)),
         ("mode", hold(&running.mode, &mut new.mode)),
+        ("loopback", hold(&running.loopback, &mut new.loopback)),
         ("metrics", hold(&running.metrics, &mut new.metrics)),
         ("edits", hold(&running.edits_etcd, &mut new.edits_etcd)),
         ("state_dir", hold(&running.state_dir, &mut new.state_dir)),

@@ -18,13 +18,7 @@ use super::{
     publisher::Audience,
     reload, tell_systemd,
 };
-use crate::{
-    config::{Config, Mode},
-    forward,
-    links::Links,
-    server::Server,
-    transfer,
-};
+use crate::{config::Config, forward, links::Links, server::Server, transfer};
 
 /// How long a change in progress may hold up the exit.
 const LAST_CHANGE: Duration = Duration::from_secs(5);
@@ -107,9 +101,11 @@ impl Running {
         }
         let _ = tokio::time::timeout(LAST_CHANGE, self.handle.worker.run(|_| ())).await;
         self.heartbeat.start_lingering();
-        if (self.links.status().iter()).any(|interface| interface.mode != Mode::Userspace) {
+        if self.links.outlasts_daemon() {
             let linger = humantime::format_duration(self.config().linger);
             log::info!("stopping; pinned programs answer on for {linger}");
+        } else {
+            log::info!("stopping");
         }
         stop.map(drop)
     }

@@ -61,6 +61,12 @@ pub(super) async fn start(config: Config, socket: &Path) -> Result<Running> {
     let bulletin = Bulletin::new();
     let mut intake = Intake::start(surroundings.clone(), directory, bulletin.clone()).await?;
     let (inventory, warnings) = intake.first_inventory(&edits)?;
+    if config.sources.is_empty() && config.edits_etcd.is_none() && edits.is_empty() {
+        log::warn!(
+            "there is no source and no edit, so no host is served; \
+             give --inventory or a [[source]], or run `fabricdns host add`"
+        );
+    }
     drop(edits);
     let audience = Audience::new(&config, &links);
     let publisher = Publisher::new(inventory, &warnings, store, audience, bulletin.clone());

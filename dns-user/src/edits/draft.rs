@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt::Display};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Plan, notes::Notes};
+use super::{Plan, notes::Notes, pointers};
 use crate::{
     dns::{Data, Name, RecordType},
     inventory::{Changes, Edit, EditedRecord, LimitError, Origin, Record, Zone},
@@ -63,8 +63,14 @@ impl<'a> Draft<'a> {
                 ttl: Some(record.ttl).filter(|&ttl| ttl != inventory.rules().ttl),
                 role: record.role,
             });
-        let edited = edit.into_iter().flat_map(Edit::records).cloned();
-        below.chain(edited).collect()
+        let edited = edit.into_iter().flat_map(Edit::records);
+        let edited = edited.filter(|record| !pointers::is_held_pointer(record));
+        below.chain(edited.cloned()).collect()
+    }
+
+    /// Whether this step leaves `name` with an edit of this type that it has touched.
+    pub(super) fn decides(&self, name: &Name, record_type: RecordType) -> bool {
+        (self.edits.get(name)).is_some_and(|edit| edit.covers(record_type))
     }
 
     /// Makes these the records of one type, whatever the sources say now or later.
@@ -106,6 +112,8 @@ impl<'a> Draft<'a> {
     /// Checks the result, and leaves out the names whose edit stays as it is.
     pub fn finish(mut self) -> Result<Plan> {
         self.keep_needed_masks()?;
+        let of_names = self.changes();
+        pointers::keep(&mut self, &of_names);
         let changes = self.changes();
         for (name, edit) in &changes {
             if let Some(edit) = edit {
@@ -174,15 +182,18 @@ impl<'a> Draft<'a> {
             else {
                 continue;
             };
+            let is_noted = last_noted.replace(name) == Some(name);
             if shown.origin == Origin::Server {
-                self.note(
-                    name,
-                    "keeps the served addresses, which the NS record needs",
-                );
+                if !is_noted {
+                    self.note(
+                        name,
+                        "keeps the served addresses, which the NS record needs",
+                    );
+                }
                 continue;
             }
             self.set(name, *record_type, Vec::new());
-            if last_noted.replace(name) != Some(name) {
+            if !is_noted {
                 self.note(
                     format_args!("{name} ({})", unmasked.describe(shown.origin)),
                     "masked until `fabricdns host reset`; the source itself is unchanged",

@@ -1,10 +1,12 @@
 //! What the `host` and `record` commands mean: from a request to the changes that it makes.
 
+mod aliases;
 mod draft;
 pub mod etcd;
 mod hosts;
 mod import;
 mod notes;
+mod pointers;
 mod records;
 mod runs;
 #[cfg(test)]
@@ -13,7 +15,7 @@ mod tests;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use self::{draft::Draft, import::Import, records::record_name};
+pub use self::{aliases::aliases_of, draft::Draft, import::Import, records::record_name};
 use crate::{
     inventory::{Changes, Reading},
     snapshot::Snapshot,

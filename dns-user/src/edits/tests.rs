@@ -311,3 +311,86 @@ fn a_replica_refuses_edits_of_the_zones_that_it_copies() {
     site.refuses(add("gpu1 10.1.4.1"), "change it on the primary");
     site.refuses(remove("node1"), "change it on the primary");
 }
+
+const SHARED: &str = "10.1.0.1 head\n10.1.0.1 ctl sched\n";
+const POOL: &str = "10.1.1.1 node1 pool\n10.1.1.2 node2 pool\n";
+
+#[test]
+fn an_alias_of_one_family_stays_so() {
+    let mut site = Site::of("10.1.2.1 io1 nfs\nfd00::21 io1\n", LayerKind::Local);
+    site.run(add("io1 10.1.2.9 fd00::29 --replace"));
+    assert_eq!(site.data("nfs"), ["10.1.2.9"]);
+    site.run(remove("io1"));
+    site.run(reset("io1"));
+    assert_eq!(site.data("nfs"), ["10.1.2.1"]);
+    assert_eq!(site.edits(), 0);
+}
+
+#[test]
+fn a_reset_host_rejoins_its_shared_alias() {
+    for (other, edits) in [("10.1.1.2", 0), ("10.1.1.9", 2)] {
+        let mut site = Site::of(POOL, LayerKind::Local);
+        if edits > 0 {
+            site.run(add(&format!("node2 {other} --replace")));
+        }
+        site.run(remove("node1"));
+        site.run(add("node1 10.1.1.1"));
+        site.run(reset("node1"));
+        let mut pool = site.data("pool");
+        pool.sort();
+        assert_eq!(pool, ["10.1.1.1", other]);
+        assert_eq!(site.edits(), edits);
+    }
+}
+
+#[test]
+fn an_alias_at_a_shared_address_follows_only_its_own_host() {
+    let mut site = Site::of(SHARED, LayerKind::Local);
+    site.run(add("ctl 10.1.0.1"));
+    site.run(add("head 10.1.0.9 --replace"));
+    assert_eq!(site.data("sched"), ["10.1.0.1"]);
+    site.run(add("ctl 10.1.0.9 --replace"));
+    assert_eq!(site.data("sched"), ["10.1.0.9"]);
+    site.run(remove("head"));
+    assert_eq!(site.data("sched"), ["10.1.0.9"]);
+    site.run(reset("head,ctl"));
+    assert_eq!(site.edits(), 0);
+}
+
+#[test]
+fn an_edited_host_keeps_its_pointer_for_as_long_as_its_address() {
+    for request in [
+        add("head 10.1.0.1"),
+        add("head 10.1.0.1 fd00::1 --replace"),
+        add_record("head A 10.1.0.1"),
+        add_record("head A 10.1.0.2"),
+    ] {
+        for (undo, holder) in [(reset("head"), "head"), (remove("head"), "ctl")] {
+            let mut site = Site::of(SHARED, LayerKind::Local);
+            site.run(request.clone());
+            assert_eq!(site.data("10.1.0.1"), ["head.hpc.cluster."]);
+            site.run(undo);
+            assert_eq!(site.data("10.1.0.1"), [format!("{holder}.hpc.cluster.")]);
+            site.run(reset("head"));
+            assert_eq!(site.edits(), 0);
+        }
+    }
+}
+
+#[test]
+fn an_added_pointer_replaces_one_that_an_edit_holds() {
+    let mut site = Site::of(SHARED, LayerKind::Local);
+    site.run(add("head 10.1.0.1"));
+    site.run(add_record("10.1.0.1 PTR ctl"));
+    site.run(reset("head"));
+    assert_eq!(site.data("10.1.0.1"), ["ctl.hpc.cluster."]);
+}
+
+#[test]
+fn a_name_gets_one_note_for_what_becomes_of_it() {
+    let mut site = Site::of(POOL, LayerKind::Local);
+    assert_eq!(site.run(remove("ns1")).matches("ns1").count(), 1);
+    let notes = site.run(remove("node[1-2]"));
+    assert!(notes.contains("pool.hpc.cluster: removed too"), "{notes}");
+    assert!(!notes.contains("changed too"), "{notes}");
+}

@@ -41,6 +41,10 @@ impl Attachment {
         matches!(self.hook(), Some(Hook::Native | Hook::Generic))
     }
 
+    pub(super) fn outlasts_daemon(&self) -> bool {
+        !matches!(self.means, Means::Link { pin: None, .. })
+    }
+
     /// False once the device was deleted or someone removed the program.
     pub(super) fn is_live(&self) -> bool {
         match &self.means {

@@ -52,6 +52,7 @@ pub struct InterfaceStatus {
 pub struct Links {
     selection: Selection,
     mode: Mode,
+    attaches_to_loopback: bool,
     /// Why no program is to be loaded at all.
     userspace_only: Option<String>,
     pin_dir: PathBuf,
@@ -94,6 +95,7 @@ impl Links {
         Ok(Self {
             selection,
             mode: config.mode,
+            attaches_to_loopback: config.loopback,
             userspace_only,
             pin_dir: config.pin_dir.clone(),
             state_dir: config.state_dir.clone(),
@@ -179,6 +181,11 @@ impl Links {
         }
     }
 
+    /// Whether any program stays attached once this process has ended.
+    pub fn outlasts_daemon(&self) -> bool {
+        (self.placements.as_ref()).is_some_and(Placements::outlasts_daemon)
+    }
+
     /// Removes the programs and their pins at once. Addresses are still followed afterwards.
     pub fn detach(&mut self) -> Result<()> {
         let detached = self.placements.take().map_or(Ok(()), Placements::detach);
@@ -205,6 +212,13 @@ impl Links {
             })
             .collect();
         let loopback = self.topology.loopback();
+        if !self.attaches_to_loopback {
+            let on_loopback = targets
+                .iter_mut()
+                .filter(|target| target.device == loopback);
+            on_loopback.for_each(|target| target.mode = Mode::Userspace);
+            return targets;
+        }
         let is_named = self.selection.names_interfaces() || self.selection.is_loopback_only();
         let position = targets.iter().position(|target| target.device == loopback);
         // Unless it was asked for, `lo` comes last and takes whatever mode it can get.

@@ -148,6 +148,14 @@ impl Placements {
             .collect()
     }
 
+    pub(super) fn outlasts_daemon(&self) -> bool {
+        (self
+            .placed
+            .iter()
+            .filter_map(|placed| placed.attachment.as_ref()))
+        .any(Attachment::outlasts_daemon)
+    }
+
     pub(super) fn detach(self) -> Result<()> {
         remove_all(
             self.placed

@@ -24,6 +24,7 @@ pub fn explain(daemon: &Handle, subject: &str) -> Result<String> {
         upstreams: daemon.forwarder().upstreams_for(&name),
         snapshot,
         report,
+        stated_as: stated_as(snapshot, &name),
         name: &name,
         rows: Vec::new(),
     };
@@ -40,10 +41,19 @@ pub fn explain(daemon: &Handle, subject: &str) -> Result<String> {
     Ok(text)
 }
 
+/// A bare label stands for its full name, unless it has records of its own.
+fn stated_as(snapshot: &Snapshot, name: &Name) -> Name {
+    let is_bare = name.labels().count() == 1 && snapshot.records(name).is_empty();
+    let full = Name::from_labels(name.labels().chain(snapshot.domain().labels()));
+    (full.ok().filter(|_| is_bare)).unwrap_or_else(|| name.clone())
+}
+
 struct Explanation<'a> {
     snapshot: &'a Snapshot,
     report: &'a Report,
     name: &'a Name,
+    /// The name under which sources and edits give its records.
+    stated_as: Name,
     upstreams: Vec<SocketAddr>,
     rows: Vec<[String; 3]>,
 }
@@ -105,7 +115,10 @@ impl Explanation<'_> {
     fn origin(&self, answered: &AnswerRecord<'_>) -> String {
         let inventory = self.snapshot.inventory();
         let served = inventory.served();
-        let own = served.get(answered.owner);
+        let own = served.get(match answered.owner == self.name.wire() {
+            true => self.stated_as.wire(),
+            false => answered.owner,
+        });
         let node = own.or_else(|| {
             let encloser = suffixes(answered.owner).find(|name| served.get(name).is_some())?;
             self.snapshot.wildcard_below(encloser)
@@ -160,7 +173,7 @@ impl Explanation<'_> {
         layers.flat_map(|(layer, source)| {
             (0..)
                 .zip(&source.reading.statements)
-                .filter(|(_, statement)| statement.name == *self.name)
+                .filter(|(_, statement)| statement.name == self.stated_as)
                 .map(move |(index, statement)| {
                     (&statement.data, Origin::Statement { layer, index })
                 })
@@ -169,7 +182,7 @@ impl Explanation<'_> {
 
     fn overridden(&mut self) {
         let inventory = self.snapshot.inventory();
-        let served = self.snapshot.records(self.name);
+        let served = self.snapshot.records(&self.stated_as);
         let is_served = |data: &Data| {
             served.iter().any(|(_, served)| match (data, &**served) {
                 // Its serial is ours.
@@ -189,12 +202,12 @@ impl Explanation<'_> {
                 format!("{kind} {text} from {}", self.place(*origin)),
             );
         }
-        let edit = inventory.edits().get(self.name.wire());
+        let edit = inventory.edits().get(self.stated_as.wire());
         let sets = edit.into_iter().flat_map(|edit| &edit.sets);
         let masked = sets.filter(|(_, records)| records.is_empty());
         let masked: Vec<_> = masked.map(|(&code, _)| type_text(code.into())).collect();
         if !masked.is_empty() && lost.iter().any(|(data, _)| !is_served(data)) {
-            let (types, name) = (masked.join(", "), self.name);
+            let (types, name) = (masked.join(", "), &self.stated_as);
             self.row(
                 "masked",
                 format!("{types}, by an edit that `host reset {name}` drops"),

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::{join, table};
 use crate::{
     dns::Name,
+    edits::aliases_of,
     formats::record::{data_text, type_text},
-    inventory::{Origin, Role, Table},
+    inventory::{Origin, Role},
     snapshot::Snapshot,
 };
 
@@ -40,7 +41,7 @@ pub fn hosts(snapshot: &Snapshot, json: bool) -> Result<String> {
         Some(Host {
             name,
             addresses: records().map(|(address, _)| address).collect(),
-            aliases: aliases(served, name),
+            aliases: aliases_of(snapshot.inventory(), served, name),
             source: snapshot.inventory().source_name(first.origin),
         })
     };
@@ -69,24 +70,6 @@ pub fn hosts(snapshot: &Snapshot, json: bool) -> Result<String> {
     let header = ["NAME", "ADDRESSES", "ALIASES", "SOURCE"].map(String::from);
     let rows = [header].into_iter().chain(hosts.into_iter().map(row));
     Ok(table(&Vec::from_iter(rows)))
-}
-
-/// Where hosts share an address, an alias goes with the last host that was given before it.
-fn aliases<'a>(served: &'a Table, host: &Name) -> Vec<&'a Name> {
-    let mut aliases = Vec::new();
-    for (address, _) in served.addresses(host.wire()) {
-        let holders: Vec<_> = served.holders(address).collect();
-        let (hosts, others) =
-            holders.split_at(holders.partition_point(|(_, r)| r.role == Role::Host));
-        for &(alias, record) in others {
-            let before = hosts.partition_point(|(_, host)| host.origin <= record.origin);
-            let owner = hosts.get(before.saturating_sub(1));
-            if owner.is_some_and(|&(owner, _)| owner == host) && !aliases.contains(&alias) {
-                aliases.push(alias);
-            }
-        }
-    }
-    aliases
 }
 
 /// The records of sources and edits that `hosts` does not list.

@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Result, anyhow};
@@ -64,12 +64,23 @@ enum Occasion {
     Routine,
 }
 
+impl Occasion {
+    fn wait_for_quiet(self) -> Duration {
+        match self {
+            // Nothing is served meanwhile, and the stored copy could be.
+            Self::Restart => 2 * QUIET,
+            _ => PATIENCE,
+        }
+    }
+}
+
 /// Differs whenever the content may. A missing file has none.
 #[derive(Clone, PartialEq, Eq)]
 struct Stamp {
     inode: (u64, u64),
     size: u64,
-    times: [i64; 4],
+    modified: Option<SystemTime>,
+    changed: (i64, i64),
 }
 
 impl Stamp {
@@ -78,12 +89,8 @@ impl Stamp {
         Some(Self {
             inode: (file.dev(), file.ino()),
             size: file.size(),
-            times: [
-                file.mtime(),
-                file.mtime_nsec(),
-                file.ctime(),
-                file.ctime_nsec(),
-            ],
+            modified: file.modified().ok(),
+            changed: (file.ctime(), file.ctime_nsec()),
         })
     }
 }
@@ -149,6 +156,15 @@ impl Watch {
         let mut tries = 0;
         loop {
             thread::sleep(TICK.saturating_sub(self.seen_since.elapsed()));
+            let is_quiet = self.is_quiet();
+            if !is_quiet && start.elapsed() <= occasion.wait_for_quiet() {
+                thread::sleep(TICK);
+                self.observe();
+                continue;
+            }
+            if !is_quiet && occasion != Occasion::FirstStart {
+                return Err(self.keeps_changing());
+            }
             tries += 1;
             let is_late = start.elapsed() > PATIENCE && tries >= LEAST_TRIES;
             // With no copy to fall back on, a file that its writer leaves alone is the best there is.
@@ -158,20 +174,35 @@ impl Watch {
                     reading.warn(Place::default(), "read while open for writing");
                     return Ok(reading);
                 }
+                Attempt::Done(Ok(mut reading)) if !is_quiet => {
+                    reading.warn(Place::default(), "read while it keeps changing");
+                    return Ok(reading);
+                }
                 Attempt::Done(result) => return result,
                 Attempt::Busy(path) if is_late || occasion == Occasion::Restart => {
                     return Err(busy(&path));
                 }
-                Attempt::Again if is_late => {
-                    // Have the next routine look clear this error, whatever the files do.
-                    self.reported.clear();
-                    let path = self.settings.path.display();
-                    return Err(anyhow!("{path} keeps changing while it is read"));
-                }
+                Attempt::Again if is_late => return Err(self.keeps_changing()),
                 Attempt::Busy(_) | Attempt::Again => thread::sleep(TICK),
             }
             self.observe();
         }
+    }
+
+    /// Whether the files have been left alone for [`QUIET`], as watched or by their own times.
+    fn is_quiet(&self) -> bool {
+        let is_old = |stamp: &Stamp| {
+            let age = stamp.modified.and_then(|time| time.elapsed().ok());
+            age.is_some_and(|age| age >= QUIET)
+        };
+        self.seen_since.elapsed() >= QUIET || self.seen.iter().flatten().all(is_old)
+    }
+
+    fn keeps_changing(&mut self) -> anyhow::Error {
+        // Have the next routine look clear this error, whatever the files do.
+        self.reported.clear();
+        let path = self.settings.path.display();
+        anyhow!("{path} keeps changing, and is read once its writer has finished")
     }
 
     /// Returns whether anything has changed since the last call.

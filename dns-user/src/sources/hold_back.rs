@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::{
     dns::Name,
-    inventory::{Reading, Role},
+    inventory::{Layer, Reading, Role},
 };
 
 /// Losing this many hosts is never suspect, however few there were.
@@ -13,21 +13,42 @@ const FEW: usize = 10;
 /// Why `new` should not replace `old` without `reload --force`.
 pub(super) fn objection(old: &Reading, new: &Reading) -> Option<String> {
     let is_empty = |r: &Reading| r.statements.is_empty() && r.references.is_empty();
-    let problem = if is_empty(new) && !is_empty(old) {
-        "it is now empty".to_owned()
-    } else {
-        let mut hosts: HashSet<_> = hosts(old).collect();
-        let before = hosts.len();
-        self::hosts(new).for_each(|name| _ = hosts.remove(name));
-        let lost = hosts.len();
-        if lost <= FEW || 2 * lost <= before {
-            return None;
-        }
-        format!("it would remove {lost} of its {before} hosts")
-    };
-    Some(format!(
-        "held back: {problem}; if that is meant, run `fabricdns reload --force`"
-    ))
+    if is_empty(new) && !is_empty(old) {
+        return Some(held_back("it is now empty"));
+    }
+    let (lost, before) = loss(hosts(old), hosts(new));
+    is_large(lost, before)
+        .then(|| held_back(&format!("it would remove {lost} of its {before} hosts")))
+}
+
+/// The same for another list of sources, which is judged as a whole.
+pub fn objection_to_list(old: &[Layer], new: &[Layer]) -> Option<String> {
+    fn all_hosts(layers: &[Layer]) -> impl Iterator<Item = &Name> {
+        layers.iter().flat_map(|layer| hosts(&layer.reading))
+    }
+    let (lost, before) = loss(all_hosts(old), all_hosts(new));
+    let leaves_none = lost > 0 && all_hosts(new).next().is_none();
+    let problem = format!("the new list of sources would remove {lost} of {before} hosts");
+    (leaves_none || is_large(lost, before)).then(|| held_back(&problem))
+}
+
+/// How many hosts go, and of how many.
+fn loss<'a>(
+    old: impl Iterator<Item = &'a Name>,
+    new: impl Iterator<Item = &'a Name>,
+) -> (usize, usize) {
+    let mut hosts: HashSet<_> = old.collect();
+    let before = hosts.len();
+    new.for_each(|name| _ = hosts.remove(name));
+    (hosts.len(), before)
+}
+
+fn is_large(lost: usize, before: usize) -> bool {
+    lost > FEW && 2 * lost > before
+}
+
+fn held_back(problem: &str) -> String {
+    format!("held back: {problem}; if that is meant, run `fabricdns reload --force`")
 }
 
 fn hosts(reading: &Reading) -> impl Iterator<Item = &Name> {

@@ -21,6 +21,7 @@ use arc_swap::ArcSwap;
 use self::feed::Follower;
 pub use self::{
     feed::{Feed, Surroundings},
+    hold_back::objection_to_list,
     tracked::Tracked,
 };
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio::{
     task::block_in_place,
     time::{Instant, timeout_at},
@@ -13,15 +13,15 @@ use crate::{
     config::{Config, Source},
     daemon::worker::Worker,
     inventory::Rules,
-    sources::Tracked,
+    sources::{Tracked, objection_to_list},
 };
 
 /// How long a reload waits for its sources.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 impl Intake {
-    /// The new list of sources replaces the old only if each newcomer is good, so that a mistyped
-    /// path takes no names away.
+    /// The new list of sources replaces the old only if each newcomer is good and most hosts
+    /// remain, so that a mistyped path or a cut-off file of settings takes no names away.
     pub(super) async fn reload(
         &mut self,
         worker: &Worker,
@@ -50,7 +50,7 @@ impl Intake {
         let mut problems: Vec<_> = newcomers.iter().filter(is_bad).map(problem).collect();
         if !problems.is_empty() {
             problems.push("the list of sources stays as it was".into());
-        } else if let Err(error) = self.switch(worker, config, newcomers).await {
+        } else if let Err(error) = self.switch(worker, config, newcomers, force).await {
             problems.push(format!("{error:#}; the list of sources stays as it was"));
         }
         self.rules = Rules::from(config);
@@ -67,12 +67,19 @@ impl Intake {
         worker: &Worker,
         config: &Config,
         mut newcomers: Vec<Tracked>,
+        force: bool,
     ) -> Result<()> {
         let old_list: Vec<_> = self.sources.iter().map(|s| s.settings.clone()).collect();
         let old_rules = std::mem::replace(&mut self.rules, Rules::from(config));
         self.arrange(&config.sources, &mut newcomers);
         let mut leavers = newcomers;
-        if let Err(error) = self.publish(worker).await {
+        let judge = || objection_to_list(&self.published.1, &self.proposal().layers);
+        let is_guarded = !force && !leavers.is_empty();
+        let outcome = match is_guarded.then(|| block_in_place(judge)).flatten() {
+            Some(objection) => Err(anyhow!(objection)),
+            None => self.publish(worker).await,
+        };
+        if let Err(error) = outcome {
             self.rules = old_rules;
             self.arrange(&old_list, &mut leavers);
             return Err(error);
