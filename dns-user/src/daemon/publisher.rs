@@ -227,8 +227,6 @@ fn all_warnings(inventory: &Inventory, of_merge: &Warnings) -> Vec<String> {
 fn abridged(warnings: &Warnings) -> Vec<String> {
     const SHOWN: usize = 10;
     let mut lines = warnings.to_vec();
-    // Whoever has just overridden a source meant to.
-    lines.retain(|line| !line.ends_with("an edit gives other addresses and wins"));
     if lines.len() > SHOWN {
         lines.truncate(SHOWN);
         lines.push("further warnings are left out".into());

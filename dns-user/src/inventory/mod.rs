@@ -130,7 +130,10 @@ impl Inventory {
             server_addresses: Arc::new([]),
         };
         let edits = edits.into_iter().map(|(name, edit)| (name, Some(edit)));
-        warnings.append(&inventory.lay_edits(edits)?);
+        inventory.lay_edits(edits)?;
+        for (name, edit) in inventory.edits.iter() {
+            inventory.warn_of_override(name, edit, &mut warnings);
+        }
         inventory.derive_all(&mut warnings);
         inventory.check_size()?;
         Ok((inventory, warnings))
@@ -140,7 +143,8 @@ impl Inventory {
     pub fn with_changes(&self, changes: &Changes) -> Result<(Self, Warnings), LimitError> {
         let mut next = self.clone();
         let edits = changes.iter().map(|(name, edit)| (name, edit.as_ref()));
-        let mut warnings = next.lay_edits(edits)?;
+        next.lay_edits(edits)?;
+        let mut warnings = Warnings::default();
         next.derive_after(self, changes.iter().map(|(name, _)| name), &mut warnings);
         next.check_size()?;
         Ok((next, warnings))
@@ -207,8 +211,7 @@ impl Inventory {
     fn lay_edits<'a>(
         &mut self,
         edits: impl Iterator<Item = (&'a Name, Option<&'a Edit>)>,
-    ) -> Result<Warnings, LimitError> {
-        let mut warnings = Warnings::default();
+    ) -> Result<(), LimitError> {
         for (name, edit) in edits {
             match edit {
                 Some(edit) => {
@@ -218,7 +221,6 @@ impl Inventory {
                     let after = edit.sequence.saturating_add(1);
                     self.next_sequence = self.next_sequence.max(after);
                     self.edits.insert(name, edit.clone());
-                    self.warn_of_override(name, edit, &mut warnings);
                 }
                 None => self.edits.remove(name.wire()),
             }
@@ -227,7 +229,7 @@ impl Inventory {
             self.served.mask_pointer(name, masks_pointer);
             self.check_size()?;
         }
-        Ok(warnings)
+        Ok(())
     }
 
     fn warn_of_override(&self, name: &Name, edit: &Edit, warnings: &mut Warnings) {
