@@ -6,7 +6,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use rtnetlink::sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
+use netlink_sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
 use tokio::{io::unix::AsyncFd, sync::watch, task, time::sleep};
 
 use super::topology::Topology;

@@ -5,16 +5,14 @@
 
 use std::io;
 
-use rtnetlink::{
-    packet_core::{
-        DefaultNla, Emitable, ErrorBuffer, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR,
-        NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
-    },
-    packet_route::RouteNetlinkMessage,
-    sys::{
-        Socket,
-        protocols::{NETLINK_GENERIC, NETLINK_ROUTE},
-    },
+use netlink_packet_core::{
+    DefaultNla, Emitable, ErrorBuffer, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR,
+    NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
+};
+use netlink_packet_route::RouteNetlinkMessage;
+use netlink_sys::{
+    Socket,
+    protocols::{NETLINK_GENERIC, NETLINK_ROUTE},
 };
 
 /// How often a listing is begun before a machine that never stops changing is reported.

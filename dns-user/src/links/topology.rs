@@ -4,10 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
-use rtnetlink::{
-    packet_core::{Emitable, parse_ip},
-    packet_route::{RouteNetlinkMessage, address::AddressHeader, link::LinkHeader},
-};
+use netlink_packet_core::{Emitable, parse_ip};
+use netlink_packet_route::{RouteNetlinkMessage, address::AddressHeader, link::LinkHeader};
 
 use super::netlink::{self, Attributes};
 
