@@ -1,5 +1,6 @@
 //! A fuzz target for each parser that this project wrote. A target panics on a fault.
 
+mod message;
 mod packet;
 mod state;
 mod text;
@@ -31,6 +32,7 @@ macro_rules! inventory {
 
 pub const TARGETS: &[Target] = &[
     packet::TARGET,
+    message::TARGET,
     text::HOSTLIST,
     inventory!("hosts", "hosts"),
     inventory!("csv", "omnia.csv"),

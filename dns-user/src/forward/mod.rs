@@ -2,7 +2,7 @@
 
 mod cache;
 mod failover;
-mod message;
+pub mod message;
 mod resolver;
 mod routes;
 mod upstream;

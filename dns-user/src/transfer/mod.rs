@@ -9,7 +9,7 @@ mod exchange;
 pub(crate) mod fixture;
 mod journal;
 mod keys;
-pub(crate) mod message;
+pub mod message;
 mod notify;
 mod primary;
 mod slots;
