@@ -89,6 +89,7 @@ pub const CONTROL: Target = Target {
     run: |input| {
         let site = example_site();
         if let Ok(control::Request::Edit(request)) = control::Request::decode(input)
+            && !is_large(&request)
             && let Ok(plan) = edits::plan(site, &request)
             && plan.changes.len() <= SERVED_STATEMENTS
             && let Ok((inventory, _)) = site.inventory().with_changes(&plan.changes)
@@ -112,6 +113,14 @@ pub const CONTROL: Target = Target {
             .into()
     },
 };
+
+fn is_large(request: &edits::Request) -> bool {
+    use edits::Request::{AddHosts, RemoveHosts, ResetHosts};
+    let (AddHosts { names, .. } | RemoveHosts { names } | ResetHosts { names }) = request else {
+        return false;
+    };
+    hostlist::expand(names).is_ok_and(|names| names.len() > SERVED_STATEMENTS)
+}
 
 pub fn inventory(format: &str, input: &[u8]) {
     // An include with a path could make the fuzzer read any file of this machine.
