@@ -26,11 +26,27 @@ pub fn opaque(value: usize) -> usize {
 /// `value`, if it is at most `max`.
 #[inline(always)]
 pub fn bounded(value: usize, max: usize) -> Result<usize, Outcome> {
-    let value = opaque(value);
     if value > max {
         return Err(Outcome::TooLarge);
     }
-    Ok(opaque(value))
+    // The compiler may test one copy of the value and use another, which older verifiers do not
+    // connect. This tests the very register that is used.
+    #[cfg(target_arch = "bpf")]
+    let value = {
+        let mut value = value;
+        // SAFETY: it touches only its operand, and changes nothing after the test above.
+        unsafe {
+            core::arch::asm!(
+                "if {0} <= {1} goto +1",
+                "{0} = {1}",
+                inout(reg) value,
+                in(reg) max,
+                options(nomem, nostack),
+            );
+        }
+        value
+    };
+    Ok(value)
 }
 
 /// A number that one step leaves in a map for the next.
