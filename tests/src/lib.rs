@@ -14,6 +14,7 @@ mod lab;
 mod links;
 mod machine;
 mod process;
+pub mod released;
 mod replication;
 mod scratch;
 mod tools;
