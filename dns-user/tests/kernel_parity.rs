@@ -7,12 +7,15 @@ mod generated;
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use aya::programs::{TestRun, TestRunOptions};
-use fabricdns::{
-    dns::{Name, RecordType},
+use dns_names::{
     inventory::Inventory,
-    kernel::{self, Endpoint, Kernel, Outcome, Reach},
     responder::{Policy, Transport, respond},
     snapshot::Snapshot,
+};
+use dns_wire::{Name, RecordType};
+use fabricdns::{
+    kernel,
+    kernel::{Endpoint, Kernel, Outcome, Reach},
 };
 use generated::{
     packets::{Datagram, SERVER_MAC, ipv4_checksum, mutate, query},
@@ -325,7 +328,7 @@ fn each_packet_counts_once_under_its_reason() {
 
 #[test]
 fn names_of_up_to_128_bytes_are_answered_in_tables_that_grow() {
-    use fabricdns::inventory::{Edit, EditedRecord, Role};
+    use dns_names::inventory::{Edit, EditedRecord, Role};
     let rng = &mut StdRng::seed_from_u64(0);
     let mut rig = Rig::new(Site::new(rng).merge([]), false);
     let parent: Name = format!("{}.test", "p".repeat(62)).parse().unwrap();

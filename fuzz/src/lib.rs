@@ -7,11 +7,11 @@ mod text;
 
 use std::sync::Arc;
 
-use fabricdns::{
-    config::Config,
+use dns_names::{
     inventory::{Inventory, Layer, LayerKind, Reading, Rules},
     snapshot::Snapshot,
 };
+use fabricdns::config::Config;
 
 pub struct Target {
     pub name: &'static str,

@@ -1,7 +1,7 @@
 //! What other servers send: upstreams' replies, transfers and updates.
 
-use fabricdns::{
-    dns::RecordType,
+use dns_wire::RecordType;
+use fabricdns::serve::{
     forward::message::{Key, Request},
     transfer::message::Message,
 };
@@ -45,7 +45,7 @@ fn run(input: &[u8]) {
         let entries = message.answers.iter().chain(&message.authority);
         for record in entries.filter_map(|entry| entry.to_record().ok()) {
             record.write(&key.name, &mut Vec::new());
-            fabricdns::formats::record::data_text(&record.data);
+            dns_names::formats::record::data_text(&record.data);
         }
     }
 }

@@ -10,10 +10,11 @@ use dns_ebpf::{
     layout::Settings,
     scratch::Scratch,
 };
+use dns_names::responder::{Policy, Transport, respond};
+use dns_wire::Name;
 use fabricdns::{
-    dns::Name,
-    kernel::{self, Endpoint, Image, Reach},
-    responder::{Policy, Transport, respond},
+    kernel,
+    kernel::{Endpoint, Image, Reach},
 };
 
 use crate::{Target, example_site};

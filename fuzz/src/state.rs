@@ -1,9 +1,7 @@
 //! The files of the state directory.
 
-use fabricdns::{
-    edits::{self, Request},
-    state::{copy, journal},
-};
+use dns_names::{edits, edits::Request};
+use fabricdns::storage::{copy, journal};
 
 use crate::{Target, example_site, serve};
 

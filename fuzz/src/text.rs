@@ -2,13 +2,8 @@
 
 use std::path::Path;
 
-use fabricdns::{
-    config::{self, Config},
-    control, edits,
-    formats::{self, hostlist},
-    inventory::Reading,
-    sources::smd,
-};
+use dns_names::{edits, formats, formats::hostlist, inventory::Reading};
+use fabricdns::{admin::control, config, config::Config, sources::smd};
 
 use crate::{Target, example_site, serve};
 
@@ -19,7 +14,7 @@ pub const HOSTLIST: Target = Target {
     name: "hostlist",
     run: |input| {
         let names = hostlist::expand(&String::from_utf8_lossy(input)).unwrap_or_default();
-        assert!(names.len() <= fabricdns::limits::HOSTLIST_NAMES);
+        assert!(names.len() <= dns_names::limits::HOSTLIST_NAMES);
     },
     seeds: || vec![b"r[1-2]n[01-03,7]-ib,login1 a[1-2]b[1-2]c[1-2]".into()],
 };

@@ -55,6 +55,7 @@ fn forget_own_crates(target: &Path) -> Result<()> {
     let clean = ["clean", "--quiet", "--package=dns-ebpf"];
     cargo()
         .args(clean)
+        .args(["--package=dns-wire", "--package=dns-names"])
         .args(["--package=fabricdns", "--release"])
         .checked()?;
     cargo()

@@ -3,14 +3,14 @@
 use std::{io, slice};
 
 use anyhow::{Result, ensure};
+use dns_names::text::count;
 use serde::Serialize;
 
 use super::{offline, output};
 use crate::{
-    config::{self, Flags, Key},
-    forward,
-    observe::count,
-    transfer::Keyring,
+    config,
+    config::{Flags, Key},
+    serve::{forward, transfer::Keyring},
 };
 
 /// Report every problem in the settings and the sources

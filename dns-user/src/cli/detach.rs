@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use dns_names::text::count;
 
 use super::output;
 use crate::{
-    config::{self, Flags},
-    control::{Client, Request, Silent},
-    links,
-    observe::count,
+    admin::control::{Client, Request, Silent},
+    config,
+    config::Flags,
+    kernel::links,
 };
 
 /// Remove the kernel program from every interface at once

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 
 use super::{block_on, output};
 use crate::{
-    config::{self, Flags},
-    control::Client,
-    doctor,
+    admin::{control::Client, doctor},
+    config,
+    config::Flags,
 };
 
 /// Say what is wrong with this machine as a name server, and how to fix it

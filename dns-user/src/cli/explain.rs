@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::output;
-use crate::control::{Client, Request};
+use crate::admin::control::{Client, Request};
 
 /// Show the reply for a name or an address, and where it comes from
 ///

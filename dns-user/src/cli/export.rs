@@ -3,14 +3,18 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, bail, ensure};
+use dns_names::{export, export::Request};
+use dns_wire::{Name, reverse};
 
 use super::{block_on, offline, output};
 use crate::{
-    config::{self, Config, Flags, values},
-    control::{self, Client, NoDaemon},
-    dns::{Name, reverse},
-    export::{self, Request},
-    links::Links,
+    admin::{
+        control,
+        control::{Client, NoDaemon},
+    },
+    config,
+    config::{Config, Flags, values},
+    kernel::links::Links,
 };
 
 /// Print the names, or the settings of clients, for other programs

@@ -6,14 +6,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use dns_names::{edits, formats, limits::SOURCE_BYTES};
+use dns_wire::Name;
 
 use super::output;
 use crate::{
+    admin::control::{Client, Request},
     config::{FileSource, parse_inventory},
-    control::{Client, Request},
-    dns::Name,
-    edits, formats,
-    limits::SOURCE_BYTES,
 };
 
 const ADD_EXAMPLES: &str = "\

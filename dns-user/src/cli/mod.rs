@@ -20,10 +20,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{
-    control::Client,
-    observe::logger::{self, Style},
-};
+use crate::admin::{control::Client, logger, logger::Style};
 
 const EXAMPLES: &str = "\
 Examples:

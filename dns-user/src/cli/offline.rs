@@ -3,14 +3,13 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-
-use super::block_on;
-use crate::{
-    config::Config,
+use dns_names::{
     inventory::{Edits, Inventory, Layer},
     snapshot::Snapshot,
-    sources,
 };
+
+use super::block_on;
+use crate::{config::Config, sources};
 
 /// What the readable sources give, and every problem with any of them.
 pub struct Findings {

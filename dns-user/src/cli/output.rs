@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 
-use crate::control::{Client, Reply, Request};
+use crate::admin::control::{Client, Reply, Request};
 
 /// Whether anyone still reads. A reader that has left, as `head` does, is no failure.
 pub fn stream(text: &str) -> Result<bool> {

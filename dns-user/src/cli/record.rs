@@ -1,12 +1,10 @@
 //! `fabricdns record`
 
 use anyhow::Result;
+use dns_names::edits;
 
 use super::output;
-use crate::{
-    control::{Client, Request},
-    edits,
-};
+use crate::admin::control::{Client, Request};
 
 const ADD_EXAMPLES: &str = "\
 Examples:

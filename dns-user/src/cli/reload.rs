@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::output;
-use crate::control::{Client, Request};
+use crate::admin::control::{Client, Request};
 
 /// Read the settings and all sources again
 ///

@@ -3,14 +3,12 @@
 use std::{cmp::Reverse, time::Duration};
 
 use anyhow::Result;
+use dns_names::text::{count, join, table};
 
 use super::{output, watch};
-use crate::{
-    control::{
-        Client, Status,
-        status::{Counts, Queries, Source},
-    },
-    observe::{count, join, table},
+use crate::admin::control::{
+    Client, Status,
+    status::{Counts, Queries, Source},
 };
 
 const WARNINGS_SHOWN: usize = 10;

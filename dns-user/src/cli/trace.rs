@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::output;
-use crate::control::{Client, Reply, Request};
+use crate::admin::control::{Client, Reply, Request};
 
 /// Stream queries and their outcomes, which tcpdump cannot see for kernel replies
 ///

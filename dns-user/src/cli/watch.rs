@@ -12,7 +12,7 @@ use super::{
     output,
     status::{kernel_share, ranking},
 };
-use crate::control::{Client, Status, status::Queries};
+use crate::admin::control::{Client, Status, status::Queries};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const ROWS_PER_HEADER: usize = 20;

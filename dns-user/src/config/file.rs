@@ -2,14 +2,16 @@
 
 use std::{net::SocketAddr, path::Path};
 
+use dns_names::inventory::Fabric;
+use dns_wire::Name;
+
 use super::{
-    Config, Fabric, Forward, Key, secrets,
+    Config, Forward, Key, secrets,
     section::{Document, MAX_SECONDS, Section},
     source_tables,
     upstreams::Upstream,
     values,
 };
-use crate::dns::Name;
 
 /// Lays the file's settings over `config`.
 pub fn apply(path: &Path, text: &str, config: &mut Config) -> anyhow::Result<()> {

@@ -6,9 +6,9 @@ use std::{
 };
 
 use anyhow::anyhow;
+use dns_wire::Name;
 
 use super::{Config, FileSource, Mode, Source, file::set, upstreams::Upstream, values};
-use crate::dns::Name;
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Settings (flags override the file)")]

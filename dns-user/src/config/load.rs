@@ -3,9 +3,9 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use dns_names::formats;
 
 use super::{Config, Flags, file, omnia, paths, review::review, warnings};
-use crate::formats;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -1,11 +1,12 @@
 //! Omnia's `dns_config.yml` as a configuration file, under Omnia's rules.
 
 use anyhow::{Result, anyhow, ensure};
+use dns_names::{formats::yaml, inventory::Fabric};
+use dns_wire::Name;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Config, Fabric};
-use crate::{dns::Name, formats::yaml};
+use super::Config;
 
 /// Reserved together with everything below them.
 const RESERVED_TREES: [&str; 2] = ["cluster.local", "localhost"];

@@ -1,9 +1,9 @@
 //! Checks on the settings as a whole, once the file and the flags are combined.
 
 use anyhow::{Result, ensure};
+use dns_wire::Name;
 
 use super::Config;
-use crate::dns::Name;
 
 /// Refuses what cannot work, and drops what is given twice.
 pub fn review(config: &mut Config) -> Result<()> {

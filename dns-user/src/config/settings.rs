@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
+use dns_names::inventory::{Fabric, Reverse, Rules, SoaTimers};
+use dns_wire::Name;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
-
-use crate::dns::Name;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Config {
@@ -65,20 +65,6 @@ impl fmt::Display for Mode {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct SoaTimers {
-    pub refresh: u32,
-    pub retry: u32,
-    pub expire: u32,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reverse {
-    pub enabled: bool,
-    /// Empty: each private /24 or /64 that holds a host of the domain.
-    pub subnets: Vec<IpNet>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Forward {
     /// A resolv.conf in the settings has been replaced by its name servers.
@@ -86,15 +72,6 @@ pub struct Forward {
     pub cache_ttl: u32,
     pub serve_stale: Duration,
     pub zones: BTreeMap<Name, Vec<SocketAddr>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fabric {
-    pub suffix: String,
-    /// `None` where the names come from the inventory alone, as with Omnia's suffixes.
-    pub subnet: Option<IpNet>,
-    /// Of the same family as `subnet`.
-    pub derive_from: Option<IpNet>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -169,10 +146,11 @@ pub struct Transfer {
 
 impl Default for Config {
     fn default() -> Self {
+        let rules = Rules::default();
         Self {
-            domain: Name::from_valid_wire(b"\x03hpc\x07cluster\0"),
-            ttl: 300,
-            negative_ttl: 5,
+            domain: rules.domain,
+            ttl: rules.ttl,
+            negative_ttl: rules.negative_ttl,
             interfaces: Vec::new(),
             listen: Vec::new(),
             mode: Mode::Auto,
@@ -180,15 +158,8 @@ impl Default for Config {
             linger: Duration::from_secs(300),
             allow: None,
             metrics: None,
-            soa: SoaTimers {
-                refresh: 3600,
-                retry: 600,
-                expire: 86400,
-            },
-            reverse: Reverse {
-                enabled: true,
-                subnets: Vec::new(),
-            },
+            soa: rules.soa,
+            reverse: rules.reverse,
             forward: Forward {
                 upstreams: Vec::new(),
                 cache_ttl: 60,
@@ -203,6 +174,20 @@ impl Default for Config {
             edits_etcd: None,
             state_dir: "/var/lib/fabricdns".into(),
             pin_dir: "/sys/fs/bpf/fabricdns".into(),
+        }
+    }
+}
+
+impl From<&Config> for Rules {
+    fn from(config: &Config) -> Self {
+        Self {
+            domain: config.domain.clone(),
+            ttl: config.ttl,
+            negative_ttl: config.negative_ttl,
+            soa: config.soa,
+            reverse: config.reverse.clone(),
+            fabrics: config.fabrics.clone(),
+            forwarded_zones: config.forward.zones.keys().cloned().collect(),
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use dns_names::formats::Pattern;
+use dns_wire::Name;
+
 use super::{
     Etcd, FileSource, KubernetesSource, SmdSource, Source, TransferSource,
     section::{MAX_SECONDS, Section},
     values,
 };
-use crate::{dns::Name, sources::smd::Pattern};
 
 const TYPES: [&str; 5] = ["file", "smd", "transfer", "etcd", "kubernetes"];
 

@@ -1,5 +1,7 @@
 use std::{fs, path::Path, time::Duration};
 
+use dns_names::inventory::{Fabric, Reverse, SoaTimers};
+
 use super::{upstreams::Upstream, *};
 
 /// Loads `text` from a directory of its own, whose path reads `DIR` in an error.

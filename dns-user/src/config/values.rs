@@ -5,12 +5,11 @@ use std::{
     time::Duration,
 };
 
+use dns_names::formats;
+use dns_wire::{DNS_PORT, Name};
 use ipnet::IpNet;
 
 use super::{Mode, secrets};
-use crate::{dns::Name, formats};
-
-pub const DNS_PORT: u16 = 53;
 
 /// `IFNAMSIZ` without the final zero.
 const MAX_INTERFACE_LEN: usize = 15;

@@ -3,6 +3,13 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
+use dns_names::{
+    edits,
+    edits::{Plan, Request},
+    inventory::Changes,
+    snapshot::Snapshot,
+};
+use dns_wire::Name;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use super::{
@@ -12,13 +19,8 @@ use super::{
     worker::{STOPPING, Worker},
 };
 use crate::{
-    dns::Name,
-    edits::{self, Plan, Request},
-    forward::Forwarder,
-    inventory::Changes,
     kernel::Tracer,
-    server::Served,
-    snapshot::Snapshot,
+    serve::{Served, forward::Forwarder},
     sources::Surroundings,
 };
 

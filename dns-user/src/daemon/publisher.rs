@@ -8,20 +8,20 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use dns_names::{
+    edits::Plan,
+    inventory::{Changes, Inventory, Layer, Rules, Warnings},
+    responder::Policy,
+    serial,
+    snapshot::Snapshot,
+};
 use tokio::sync::watch;
 
 use super::{Applied, handle::Planner, report::Bulletin, store::Store};
 use crate::{
     config::Config,
-    edits::Plan,
-    forward,
-    inventory::{Changes, Inventory, Layer, Rules, Warnings},
-    kernel::{Reach, Tables},
-    links::Links,
-    responder::Policy,
-    server::Served,
-    snapshot::Snapshot,
-    state::serial,
+    kernel::{Reach, Tables, links::Links},
+    serve::{Served, forward},
 };
 
 /// Rebuilding the kernel's tables is too costly to try every second.

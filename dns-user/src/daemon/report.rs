@@ -9,8 +9,10 @@ use std::{
 
 use crate::{
     config::Config,
-    kernel::{Counters, Outcome, Tracer},
-    links::{InterfaceStatus, Links},
+    kernel::{
+        Counters, Outcome, Tracer,
+        links::{InterfaceStatus, Links},
+    },
     sources::Health,
 };
 

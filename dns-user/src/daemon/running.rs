@@ -18,7 +18,11 @@ use super::{
     publisher::Audience,
     reload, tell_systemd,
 };
-use crate::{config::Config, forward, links::Links, server::Server, transfer};
+use crate::{
+    config::Config,
+    kernel::links::Links,
+    serve::{Server, forward, transfer},
+};
 
 /// How long a change in progress may hold up the exit.
 const LAST_CHANGE: Duration = Duration::from_secs(5);

@@ -5,6 +5,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use dns_names::{
+    inventory::{Changes, Edits},
+    snapshot::Snapshot,
+};
 use tokio::{
     sync::mpsc,
     task::JoinSet,
@@ -18,10 +22,8 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    edits::etcd::{Commit, SharedEdits, Update},
-    inventory::{Changes, Edits},
-    snapshot::Snapshot,
     sources::Health,
+    storage::etcd::{Commit, SharedEdits, Update},
 };
 
 /// How long an edit waits for a connection, or for its turn among the heads.

@@ -24,17 +24,13 @@ use super::{
     worker::Worker,
 };
 use crate::{
+    admin::{control, metrics},
     config::Config,
-    control,
-    edits::etcd::SharedEdits,
-    forward::{self, Forwarder},
-    kernel::{self, Kernel, Lease, Programs},
-    links::Links,
-    observe::metrics,
-    server::Server,
+    kernel,
+    kernel::{Kernel, Lease, Programs, links::Links},
+    serve::{Server, forward, forward::Forwarder, transfer},
     sources::Surroundings,
-    state::Directory,
-    transfer,
+    storage::{Directory, etcd::SharedEdits},
 };
 
 pub(super) async fn start(config: Config, socket: &Path) -> Result<Running> {

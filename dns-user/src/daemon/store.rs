@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::SystemTime};
 
 use anyhow::{Context, Result};
-
-use crate::{
+use dns_names::{
     inventory::{Changes, Edits},
+    serial,
     snapshot::Snapshot,
-    state::{Directory, journal::Journal, serial},
 };
+
+use crate::storage::{Directory, journal::Journal};
 
 pub(super) struct Store {
     /// Holds the serial even where etcd holds the edits.

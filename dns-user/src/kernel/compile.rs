@@ -6,13 +6,12 @@ use dns_ebpf::{
     bytes::Bytes,
     layout::{ANSWERED_TYPES, Entry, Head, LONG_NAME, LongEntry, Section},
 };
-
-use crate::{
-    dns::{Data, Name, RecordType, suffixes},
+use dns_names::{
     inventory::{Node, Zone},
     responder::{Owner, write_record},
     snapshot::{AnswerKind, Snapshot},
 };
+use dns_wire::{Data, Name, RecordType, suffixes};
 
 pub(super) const QUESTION: Owner<'_> = Owner::InQuestion { skipped: 0 };
 

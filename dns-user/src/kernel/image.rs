@@ -7,14 +7,14 @@ use dns_ebpf::{
     bytes::Bytes,
     layout::{self, Block, Head, LongEntry, LongKey, Patch, ShortEntry, ShortKey},
 };
-use foldhash::fast::RandomState;
-
-use super::compile::{self, Compiled};
-use crate::{
-    dns::{Data, Name, suffixes},
+use dns_names::{
     inventory::{Node, Zone},
     snapshot::Snapshot,
 };
+use dns_wire::{Data, Name, suffixes};
+use foldhash::fast::RandomState;
+
+use super::compile::{self, Compiled};
 
 /// With fewer members, a block takes more memory than their entries would.
 const MIN_BLOCK_MEMBERS: usize = 4;

@@ -4,6 +4,7 @@ mod compile;
 mod counters;
 mod image;
 mod lease;
+pub mod links;
 mod programs;
 mod settings;
 mod table;
@@ -12,9 +13,8 @@ mod trace;
 
 use anyhow::{Context, Result};
 use aya::{Ebpf, EbpfLoader, maps::Map};
-use dns_ebpf::layout::MAX_PORTS;
-
 pub use dns_ebpf::Outcome;
+use dns_ebpf::layout::MAX_PORTS;
 
 pub use self::{
     compile::would_answer,

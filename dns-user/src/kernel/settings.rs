@@ -7,10 +7,10 @@ use dns_ebpf::{
     bytes::Bytes,
     layout::{self, Address, MAX_ENDPOINTS, MAX_PREFIXES, Prefix, Settings},
 };
+use dns_names::{responder::Owner, snapshot::Snapshot};
 use ipnet::IpNet;
 
 use super::compile;
-use crate::{responder::Owner, snapshot::Snapshot};
 
 const AUTHORITATIVE_RESPONSE: u16 = 0x8400;
 const RECURSION_AVAILABLE: u16 = 0x0080;

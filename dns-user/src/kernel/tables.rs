@@ -11,6 +11,7 @@ use aya::{
     maps::{Array, ArrayOfMaps, MapData},
 };
 use dns_ebpf::layout::{Block, LongEntry, LongKey, Settings, ShortEntry, ShortKey};
+use dns_names::snapshot::Snapshot;
 
 use super::{
     Lease, Reach,
@@ -20,7 +21,6 @@ use super::{
     table::{ON_DEMAND, PREALLOCATED, Plain, Table},
     take_map,
 };
-use crate::snapshot::Snapshot;
 
 pub struct Tables {
     maps: Shared<Maps>,

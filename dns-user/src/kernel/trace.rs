@@ -14,9 +14,9 @@ use aya::{
 use aya_log::EbpfLogger;
 use data_encoding::HEXLOWER;
 use dns_ebpf::Outcome;
+use dns_wire::{Name, RecordType};
 
 use super::{Counters, programs::Shared, take_map};
-use crate::dns::{Name, RecordType};
 
 /// Reading on a timer wakes the daemon once for many queries.
 const READ_INTERVAL: Duration = Duration::from_millis(10);

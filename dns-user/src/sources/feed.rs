@@ -9,6 +9,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use dns_names::inventory::Reading;
+use dns_wire::Name;
 use tokio::{
     sync::{Notify, broadcast},
     task::JoinHandle,
@@ -16,9 +18,7 @@ use tokio::{
 
 use crate::{
     config::{Config, Key, Source},
-    dns::Name,
-    inventory::Reading,
-    state::copy::Validity,
+    storage::copy::Validity,
 };
 
 const NOTIFICATIONS_QUEUED: usize = 256;

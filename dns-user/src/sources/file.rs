@@ -12,14 +12,14 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-
-use super::{Feed, writers::Writers};
-use crate::{
-    config::FileSource,
-    dns::Name,
+use dns_names::{
     formats,
     inventory::{Place, Reading},
 };
+use dns_wire::Name;
+
+use super::{Feed, writers::Writers};
+use crate::config::FileSource;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Bridges the gaps in a script that opens the file once for each line.

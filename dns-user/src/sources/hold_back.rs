@@ -1,11 +1,8 @@
 //! Tells a reading that is probably an accident from one that is meant.
 
+use dns_names::inventory::{Layer, Reading, Role};
+use dns_wire::Name;
 use foldhash::HashSet;
-
-use crate::{
-    dns::Name,
-    inventory::{Layer, Reading, Role},
-};
 
 /// Losing this many hosts is never suspect, however few there were.
 const FEW: usize = 10;

@@ -7,7 +7,6 @@ mod file;
 mod hold_back;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
-pub(crate) mod remote;
 mod replica;
 pub mod smd;
 mod tracked;
@@ -17,6 +16,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use anyhow::{Result, anyhow};
 use arc_swap::ArcSwap;
+use dns_names::inventory::{Layer, LayerKind};
 
 use self::feed::Follower;
 pub use self::{
@@ -26,7 +26,7 @@ pub use self::{
 };
 use crate::{
     config::{Config, Source},
-    inventory::{Layer, LayerKind},
+    remote,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]

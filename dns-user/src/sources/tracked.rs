@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::SystemTime};
 
 use anyhow::Result;
+use dns_names::inventory::{Layer, LayerKind, Reading};
+use dns_wire::Name;
 
 use super::{Health, Surroundings, feed::Follower, hold_back};
 use crate::{
     config::Source,
-    dns::Name,
-    inventory::{Layer, LayerKind, Reading},
-    state::{
+    storage::{
         Directory,
         copy::{Shelf, Validity},
     },

@@ -1,6 +1,6 @@
 use std::{fs::File, path::Path};
 
-use fabricdns::{formats, limits};
+use dns_names::{formats, limits};
 use nix::{sys::stat::Mode, unistd::mkfifo};
 
 use crate::{domain, error, read, read_files};

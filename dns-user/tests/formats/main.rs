@@ -12,11 +12,12 @@ mod zone;
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use fabricdns::{
-    dns::Name,
-    formats::{self, record},
+use dns_names::{
+    formats,
+    formats::record,
     inventory::{Reading, Role},
 };
+use dns_wire::Name;
 
 /// A reading as short lines, with the domain left out.
 #[derive(Debug, PartialEq)]

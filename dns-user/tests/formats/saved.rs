@@ -16,7 +16,7 @@ const SAMPLES: [(&str, &str); 7] = [
 
 #[test]
 fn every_format_has_a_sample_that_is_detected_as_it() {
-    assert!(fabricdns::formats::names().eq(SAMPLES.map(|(format, _)| format)));
+    assert!(dns_names::formats::names().eq(SAMPLES.map(|(format, _)| format)));
     for (format, name) in SAMPLES {
         let forced = parse(sample(name), Some(format)).unwrap();
         assert_eq!(Read::new(&forced), read(sample(name)));
@@ -116,7 +116,7 @@ fn what_is_no_inventory_is_an_error() {
 
 #[test]
 fn forcing_a_format_does_not_turn_prose_into_an_empty_cluster() {
-    for format in fabricdns::formats::names() {
+    for format in dns_names::formats::names() {
         assert!(
             parse("Out of memory\nKilled\n", Some(format)).is_err(),
             "{format}"

@@ -80,7 +80,7 @@ fn a_yaml_error_gives_the_line_but_never_the_text() {
 
 #[test]
 fn a_password_stays_hidden_when_another_format_is_forced() {
-    for format in fabricdns::formats::names() {
+    for format in dns_names::formats::names() {
         for name in ["warewulf.conf", "ansible.json"] {
             let outcome = format!("{:?}", parse(sample(name), Some(format)));
             assert!(!outcome.contains("not-a-real"), "{outcome}");

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use fabricdns::dns::Name;
+use dns_wire::Name;
 use rand::{RngExt, rngs::StdRng};
 
 use super::site::pick;

@@ -5,14 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use fabricdns::{
-    config::{Config, Fabric},
-    dns::{Data, Name, RecordType, Soa, reverse},
-    inventory::{
-        Changes, Edit, EditedRecord, Inventory, Layer, LayerKind, Place, Reading, Reference, Role,
-        Rules,
-    },
+use dns_names::inventory::{
+    Changes, Edit, EditedRecord, Fabric, Inventory, Layer, LayerKind, Place, Reading, Reference,
+    Role, Rules,
 };
+use dns_wire::{Data, Name, RecordType, Soa, reverse};
+use fabricdns::config::Config;
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
 pub struct Site {

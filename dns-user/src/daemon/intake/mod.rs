@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use dns_names::inventory::{Edits, Inventory, Layer, Rules, Warnings};
 use tokio::{
     sync::{mpsc, watch},
     task::block_in_place,
@@ -21,9 +22,8 @@ use super::{
 };
 use crate::{
     config::Source,
-    inventory::{Edits, Inventory, Layer, Rules, Warnings},
     sources::{Surroundings, Tracked},
-    state::Directory,
+    storage::Directory,
 };
 
 /// How long a start waits for a service, and for a file, whose stored copy could serve.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use dns_names::inventory::Rules;
 use tokio::{
     task::block_in_place,
     time::{Instant, timeout_at},
@@ -12,7 +13,6 @@ use super::{Intake, problem};
 use crate::{
     config::{Config, Source},
     daemon::worker::Worker,
-    inventory::Rules,
     sources::{Tracked, objection_to_list},
 };
 

@@ -6,18 +6,21 @@ mod service;
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use anyhow::Result;
+use dns_names::inventory::Reading;
+use dns_wire::Name;
 use tokio::{
     task,
     time::{self, Instant},
 };
 
 use self::service::Service;
-use super::{Feed, remote::Backoff};
+use super::Feed;
 use crate::{
     config::Etcd,
-    dns::Name,
-    etcd::{self, Client, KeyValue, Span},
-    inventory::Reading,
+    remote::{
+        Backoff, etcd,
+        etcd::{Client, KeyValue, Span},
+    },
 };
 
 const PAGE_KEYS: i64 = 2000;

@@ -6,13 +6,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-
-use super::service::Service;
-use crate::{
-    dns::{Data, DataError, Name, RecordType, reverse},
+use dns_names::{
     inventory::{Place, Reading, Role, Statement},
     limits,
 };
+use dns_wire::{Data, DataError, Name, RecordType, reverse};
+
+use super::service::Service;
 
 type Placed<'a> = (&'a Service, Place);
 

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_names::{formats, inventory::unusable_kind};
+use dns_wire::Name;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-use crate::{dns::Name, formats, inventory::unusable_kind};
 
 const DEFAULT_PRIORITY: u16 = 10;
 const DEFAULT_WEIGHT: u32 = 100;

@@ -3,13 +3,14 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
+use dns_wire::Name;
 use kube::{
     Api, Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 use super::{WATCH_SECONDS, pod::Pod};
-use crate::{config::KubernetesSource, dns::Name, sources::remote};
+use crate::{config::KubernetesSource, remote};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -7,13 +7,14 @@ mod pods;
 use std::{convert::Infallible, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use dns_names::limits;
 use futures_util::{FutureExt, Stream, StreamExt};
 use kube::runtime::watcher::{self, Event};
 use tokio::time::{self, Instant};
 
 use self::{pod::Pod, pods::Pods};
-use super::{Feed, remote::Backoff};
-use crate::{config::KubernetesSource, limits};
+use super::Feed;
+use crate::{config::KubernetesSource, remote::Backoff};
 
 const SLINKY_WORKERS: &str = "app.kubernetes.io/name=slurmd";
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,11 +5,10 @@ use std::{
     net::IpAddr,
 };
 
+use dns_names::inventory::{Reading, Role, unusable_kind};
+use dns_wire::{Name, NameError};
+
 use super::pod::{Identity, Pod};
-use crate::{
-    dns::{Name, NameError},
-    inventory::{Reading, Role, unusable_kind},
-};
 
 pub struct Pods {
     domain: Name,

@@ -3,6 +3,11 @@
 use std::{io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_names::responder::{
+    OPCODE_QUERY,
+    wire::{CLASS_IN, flag},
+};
+use dns_wire::{Name, RecordType};
 use hickory_proto::op::ResponseCode;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},
@@ -14,17 +19,11 @@ use super::{
     copy::{Size, ZoneCopy, check_bytes},
     incoming::{Diverged, Incoming},
 };
-use crate::{
-    dns::{Name, RecordType},
-    responder::{
-        OPCODE_QUERY,
-        wire::{CLASS_IN, flag},
-    },
-    transfer::{
-        Key,
-        message::{self, Message, ZoneRecord, mnemonic},
-        tsig::{self, Session, TsigError},
-    },
+use crate::serve::transfer::{
+    Key, message,
+    message::{Message, ZoneRecord, mnemonic},
+    tsig,
+    tsig::{Session, TsigError},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -9,14 +9,14 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use smallvec::SmallVec;
-
-use crate::{
-    dns::{Data, Name, Soa},
+use dns_names::{
     inventory::{LimitError, NameMap, Reading, Role, Statement, unusable_kind},
     limits,
-    transfer::message::ZoneRecord,
 };
+use dns_wire::{Data, Name, Soa};
+use smallvec::SmallVec;
+
+use crate::serve::transfer::message::ZoneRecord;
 
 /// Comes before the primary's address wherever a record's origin is shown.
 const ORIGIN_PREFIX: &str = "transfer from ";

@@ -1,12 +1,10 @@
 //! Builds a zone from the records of an AXFR or IXFR reply, as they arrive. No I/O.
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_wire::{Data, Name};
 
 use super::copy::{Size, ZoneCopy};
-use crate::{
-    dns::{Data, Name},
-    transfer::message::{ZoneRecord, is_newer},
-};
+use crate::serve::transfer::message::{ZoneRecord, is_newer};
 
 /// An IXFR reply that does not apply to our copy. An AXFR mends that.
 #[derive(Debug, thiserror::Error)]
@@ -127,8 +125,10 @@ impl Incoming {
 
 #[cfg(test)]
 mod tests {
+    use dns_names::formats::record::parse_line;
+
     use super::*;
-    use crate::{formats::record::parse_line, sources::replica::copy::Copies};
+    use crate::sources::replica::copy::Copies;
 
     /// From words such as `7` for an SOA and `a=1` for `a A 10.0.0.1`.
     fn receive(base: Option<&ZoneCopy>, wanted: Option<u32>, words: &str) -> Result<ZoneCopy> {

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use dns_wire::Name;
 use tokio::{
     sync::broadcast::{self, error::RecvError},
     task::spawn_blocking,
@@ -23,11 +24,7 @@ use self::{
     refresh::{Refresh, Scope},
 };
 use super::Feed;
-use crate::{
-    config::{self, TransferSource},
-    dns::Name,
-    transfer::Key,
-};
+use crate::{config, config::TransferSource, serve::transfer::Key};
 
 /// How long one primary may take over a refresh, however steadily it sends.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(600);

@@ -3,19 +3,13 @@
 use std::{collections::HashMap, net::SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_wire::Name;
 
 use super::{
     client::{Client, Declined},
     copy::{Copies, Size},
 };
-use crate::{
-    dns::Name,
-    transfer::{
-        Key,
-        catalog::{self, Members},
-        message::is_newer,
-    },
-};
+use crate::serve::transfer::{Key, catalog, catalog::Members, message::is_newer};
 
 /// How often to read the catalog again because a zone has moved on since.
 const MAX_ROUNDS: usize = 5;

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use dns_names::limits;
 use reqwest::{
     Certificate, StatusCode, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
 
-use crate::{config::SmdSource, limits, sources::remote};
+use crate::{config::SmdSource, remote};
 
 const API_PATH: &str = "/hsm/v2";
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);

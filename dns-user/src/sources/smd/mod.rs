@@ -1,17 +1,18 @@
 //! OpenCHAMI's State Management Database, polled over HTTP.
 
 mod client;
-mod pattern;
 mod reply;
 
 use std::time::Duration;
 
 use anyhow::Result;
+use dns_names::{formats::Pattern, inventory::Reading};
+use dns_wire::Name;
 use tokio::{task, time};
 
-pub use self::{pattern::Pattern, reply::parse};
-use super::{Feed, remote};
-use crate::{config::SmdSource, dns::Name, inventory::Reading};
+pub use self::reply::parse;
+use super::Feed;
+use crate::{config::SmdSource, remote};
 
 pub async fn follow(settings: SmdSource, feed: Feed) {
     // A blip costs less than an interval, and an outage is polled gently.

@@ -3,15 +3,14 @@
 use std::{collections::HashMap, net::IpAddr};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, de::DeserializeOwned};
-
-use super::Pattern;
-use crate::{
-    dns::{Name, NameError},
+use dns_names::{
     formats,
+    formats::Pattern,
     inventory::{Place, Reading, Role, unusable_kind},
     limits,
 };
+use dns_wire::{Name, NameError};
+use serde::{Deserialize, de::DeserializeOwned};
 
 pub(super) const COMPONENTS: &str = "State/Components";
 pub(super) const INTERFACES: &str = "Inventory/EthernetInterfaces";

@@ -1,0 +1,67 @@
+//! Keeps the PTR of a shared address with a name that is edited and keeps that address.
+//!
+//! A new edit ranks after every other holder of the address, so the PTR is held by an edit of the
+//! reverse name. Its record has the holder's role, which tells it from an administrator's.
+
+use std::net::IpAddr;
+
+use dns_wire::{Data, Name, RecordType, reverse};
+
+use super::Draft;
+use crate::inventory::{Changes, Edit, EditedRecord, Role, Zone};
+
+pub(super) fn is_held_pointer(record: &EditedRecord) -> bool {
+    record.role != Role::Plain && matches!(record.data, Data::Ptr(_))
+}
+
+/// Holds the pointers that `changes` would move, and lets go of those whose edit they end.
+pub(super) fn keep(draft: &mut Draft, changes: &Changes) {
+    let edits = draft.snapshot().inventory().edits();
+    for (name, new) in changes {
+        let (old, new) = (edits.get(name.wire()), new.as_ref());
+        let pointer = Data::Ptr(name.clone());
+        for (address, _) in claims(old).filter(|&old| claims(new).all(|new| new != old)) {
+            let reverse = reverse::name(address);
+            let mut records = edits
+                .get(reverse.wire())
+                .into_iter()
+                .flat_map(Edit::records);
+            if records.any(|record| is_held_pointer(record) && record.data == pointer) {
+                draft.release(&reverse, &[RecordType::PTR]);
+            }
+        }
+        if old.map(|old| old.sequence) == new.map(|new| new.sequence) {
+            continue;
+        }
+        for (address, role) in claims(new) {
+            if would_lose(draft, name, address, role) {
+                let (data, ttl) = (pointer.clone(), None);
+                let held = vec![EditedRecord { data, ttl, role }];
+                draft.set(&reverse::name(address), RecordType::PTR, held);
+            }
+        }
+    }
+}
+
+fn claims(edit: Option<&Edit>) -> impl Iterator<Item = (IpAddr, Role)> {
+    let records = edit.into_iter().flat_map(Edit::records);
+    (records.filter(|record| record.role != Role::Plain))
+        .filter_map(|record| Some((record.data.address()?, record.role)))
+}
+
+/// Whether `name` has the derived PTR of `address`, and another holder is next in line.
+fn would_lose(draft: &Draft, name: &Name, address: IpAddr, role: Role) -> bool {
+    let table = draft.snapshot().table();
+    let mut holders = table.holders(address);
+    if holders.next().is_none_or(|(first, _)| first != name)
+        || holders.next().is_none_or(|(_, next)| next.role != role)
+    {
+        return false;
+    }
+    let reverse = reverse::name(address);
+    let zone = table.zone_of(reverse.wire());
+    let mut served = (table.get(reverse.wire()).into_iter()).flat_map(|node| node.records());
+    served.any(|record| record.role != Role::Plain)
+        && !draft.decides(&reverse, RecordType::PTR)
+        && !matches!(zone, Some((_, Zone::Replica { .. } | Zone::Expired)))
+}

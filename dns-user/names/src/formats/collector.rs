@@ -1,0 +1,200 @@
+//! Gathers what a parser finds, under the rules and limits that all formats share.
+
+use std::{fmt::Display, mem, net::IpAddr, path::Path};
+
+use anyhow::{Context, Error, Result, anyhow};
+use dns_wire::{Data, Name, NameError};
+
+use super::{AddressError, address::resembles_address, decode, files::Includes, parse_address};
+use crate::{
+    inventory::{Place, Reading, Reference, Role, Statement, unusable_kind},
+    limits,
+};
+
+/// Room for an IPv4 and an IPv6 address for every name. The merge counts the names themselves.
+const MAX_ENTRIES: usize = 2 * limits::NAMES;
+
+/// Where a host is, in the formats that allow another host's name in place of an address.
+pub enum Location {
+    Address(IpAddr),
+    Name(Name),
+}
+
+pub struct Collector<'a> {
+    pub domain: &'a Name,
+    pub reading: Reading,
+    /// Where the parser is. Records and messages are attributed to it.
+    pub place: Place,
+    includes: Includes,
+    expanded_names: usize,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(path: &Path, bytes: usize, domain: &'a Name) -> Self {
+        let mut reading = Reading::default();
+        Self {
+            domain,
+            place: reading.add_file(path.display().to_string()),
+            reading,
+            includes: Includes::new(path, bytes),
+            expanded_names: 0,
+        }
+    }
+
+    pub fn move_to(&mut self, line: usize) {
+        self.place = self.place.at_line(line);
+    }
+
+    pub fn host_name(&self, text: &str) -> Result<Name, NameError> {
+        Name::host(text, self.domain)
+    }
+
+    pub fn location(&self, text: &str) -> Result<Location, AddressError> {
+        parse_address(text).map(Location::Address).or_else(|cause| {
+            let name = self
+                .host_name(text)
+                .ok()
+                .filter(|_| !resembles_address(text));
+            name.map(Location::Name).ok_or(cause)
+        })
+    }
+
+    pub fn warn(&mut self, message: impl Display) {
+        self.reading.warn(self.place, message);
+    }
+
+    /// An error that fails the whole reading.
+    pub fn error(&self, message: impl Display) -> Error {
+        anyhow!("{}: {message:#}", self.reading.describe(self.place))
+    }
+
+    pub fn address(&mut self, name: Name, address: IpAddr, role: Role) -> Result<()> {
+        self.record(name, None, address.into(), role)
+    }
+
+    pub fn host(&mut self, name: Name, alias: Option<Name>, location: Location) -> Result<()> {
+        let alias = alias.filter(|alias| *alias != name);
+        match location {
+            Location::Address(address) => {
+                self.address(name, address, Role::Host)?;
+                alias.map_or(Ok(()), |alias| self.address(alias, address, Role::Alias))
+            }
+            Location::Name(target) => {
+                let alias = alias.filter(|alias| *alias != target);
+                self.reference(name, target.clone())?;
+                alias.map_or(Ok(()), |alias| self.reference(alias, target))
+            }
+        }
+    }
+
+    /// Adds a record, unless it gives an address that is of no use to other machines.
+    pub fn record(&mut self, name: Name, ttl: Option<u32>, data: Data, role: Role) -> Result<()> {
+        if let Some(address) = data.address() {
+            match (unusable_kind(address), is_local_name(&name)) {
+                (None, false) => {}
+                (Some(_), true) => return Ok(()),
+                (Some(kind), false) => {
+                    self.warn(format_args!(
+                        "{name} has the {kind} address {address}, which other machines cannot \
+                         use; skipped"
+                    ));
+                    return Ok(());
+                }
+                (None, true) => {
+                    self.warn(format_args!(
+                        "{name} means each machine itself, not {address}; skipped"
+                    ));
+                    return Ok(());
+                }
+            }
+        }
+        self.check_room()?;
+        self.reading.statements.push(Statement {
+            name,
+            data,
+            ttl,
+            role,
+            place: self.place,
+        });
+        Ok(())
+    }
+
+    /// Gives `name` the addresses that some source has for `target`, which may be `name` itself.
+    pub fn reference(&mut self, name: Name, target: Name) -> Result<()> {
+        if is_local_name(&name) {
+            return Ok(());
+        }
+        if is_local_name(&target) {
+            self.warn(format_args!(
+                "{name} has a loopback address, which other machines cannot use; skipped"
+            ));
+            return Ok(());
+        }
+        self.check_room()?;
+        self.reading.references.push(Reference {
+            name,
+            target,
+            place: self.place,
+        });
+        Ok(())
+    }
+
+    /// Accounts for the names that a short piece of text stands for, before they are made.
+    pub fn expect_expansion(&mut self, names: usize, bytes: usize) -> Result<()> {
+        self.expanded_names = self.expanded_names.saturating_add(names);
+        if self.expanded_names > limits::NAMES {
+            return Err(self.error(format_args!(
+                "the inventory expands to more than the limit of {} names",
+                limits::NAMES
+            )));
+        }
+        let added = self.includes.add_bytes(bytes);
+        added.map_err(|cause| self.error(cause))
+    }
+
+    /// Hands the text of an included file to `parse`.
+    pub fn include(
+        &mut self,
+        name: &str,
+        parse: impl FnOnce(&str, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let entered = self.includes.enter(name);
+        let (path, bytes) = entered.map_err(|cause| self.error(cause))?;
+        let path = path.display().to_string();
+        let text = decode(&bytes).with_context(|| path.clone())?;
+        let outer = mem::replace(&mut self.place, self.reading.add_file(path));
+        parse(&text, self)?;
+        self.place = outer;
+        self.includes.leave();
+        Ok(())
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.reading.statements.len() + self.reading.references.len() >= MAX_ENTRIES {
+            return Err(self.error(format_args!(
+                "more than {MAX_ENTRIES} records, two for each name up to the limit of {} names",
+                limits::NAMES
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The names that operating systems put in every hosts file.
+fn is_local_name(name: &Name) -> bool {
+    match name.first_label() {
+        b"localhost" | b"localhost4" | b"localhost6" | b"broadcasthost" => true,
+        label => matches!(
+            (label.strip_prefix(b"ip6-")).or_else(|| label.strip_prefix(b"ipv6-")),
+            Some(
+                b"localhost"
+                    | b"loopback"
+                    | b"localnet"
+                    | b"mcastprefix"
+                    | b"allnodes"
+                    | b"allrouters"
+                    | b"allhosts"
+            )
+        ),
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns inventory files into [`Reading`]s.
+//!
+//! A format is one file with a `FORMAT` constant, and one line in [`FORMATS`].
+
+mod address;
+mod ansible;
+mod collector;
+mod files;
+pub mod hostlist;
+mod hosts;
+pub mod json;
+mod mapping;
+mod pattern;
+pub mod record;
+mod scontrol;
+mod slurm;
+mod table;
+mod text;
+mod warewulf;
+pub mod yaml;
+mod zone;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use dns_wire::Name;
+
+use self::collector::Collector;
+pub use self::{
+    address::{AddressError, parse_address},
+    pattern::Pattern,
+    text::decode,
+};
+use crate::inventory::Reading;
+
+struct Format {
+    name: &'static str,
+    /// Says yes to a damaged file of this format too, so that the parser can name the damage.
+    detect: fn(text: &str) -> bool,
+    parse: fn(text: &str, out: &mut Collector<'_>) -> Result<()>,
+}
+
+/// In the order of detection: the more distinctive a format, the earlier.
+const FORMATS: &[Format] = &[
+    ansible::FORMAT,
+    scontrol::FORMAT,
+    warewulf::FORMAT,
+    zone::FORMAT,
+    slurm::FORMAT,
+    table::FORMAT,
+    hosts::FORMAT,
+];
+
+/// The names by which a format can be forced.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FORMATS.iter().map(|format| format.name)
+}
+
+/// Reads a file and those it includes. Without a `format`, the content decides. Blocks.
+pub fn read_file(path: &Path, format: Option<&str>, domain: &Name) -> Result<Reading> {
+    parse(&files::read(path)?, path, format, domain)
+}
+
+/// Parses the content of `path`, which serves for messages and to find included files.
+pub fn parse(bytes: &[u8], path: &Path, format: Option<&str>, domain: &Name) -> Result<Reading> {
+    let forced = format.map(by_name).transpose()?;
+    let text = decode(bytes).with_context(|| path.display().to_string())?;
+    let mut out = Collector::new(path, bytes.len(), domain);
+    if text::is_only_comments(&text) {
+        return Ok(out.reading);
+    }
+    let format = forced.map_or_else(|| detect(&text, path), Ok)?;
+    (format.parse)(&text, &mut out)?;
+    let is_empty = out.reading.statements.is_empty() && out.reading.references.is_empty();
+    ensure!(
+        !is_empty || (format.detect)(&text),
+        "{}: nothing in it is in the {} format",
+        path.display(),
+        format.name
+    );
+    Ok(out.reading)
+}
+
+fn by_name(name: &str) -> Result<&'static Format> {
+    let found = FORMATS.iter().find(|format| format.name == name);
+    found.ok_or_else(|| anyhow!("{name:?} is not a format; there are {}", listed()))
+}
+
+fn detect(text: &str, path: &Path) -> Result<&'static Format> {
+    let found = FORMATS.iter().find(|format| (format.detect)(text));
+    found.ok_or_else(|| {
+        anyhow!(
+            "{}: the format is not recognised. A table needs a header with a name and an address \
+             column, such as HOSTNAME,IP; for Ansible give the JSON of `ansible-inventory --list`. \
+             FORMAT:FILE forces one of {}",
+            path.display(),
+            listed()
+        )
+    })
+}
+
+fn listed() -> String {
+    names().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,122 @@
+//! Slurm's nodes, each with a name, a host name and an address.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use dns_wire::Name;
+
+use super::syntax::{Pairs, is_any};
+use crate::{
+    formats::{
+        collector::{Collector, Location},
+        hostlist::{Hostlist, HostlistError},
+        text::quoted,
+    },
+    inventory::Place,
+};
+
+/// A `NodeName=` line. Its lists pair by position, and a list of one serves for every node.
+pub struct NodeLine {
+    place: Place,
+    names: Hostlist,
+    hostnames: Option<Hostlist>,
+    addresses: Option<Hostlist>,
+}
+
+impl NodeLine {
+    /// `None` for a faulty line, after a warning.
+    pub fn parse(line: &str, out: &mut Collector<'_>) -> Result<Option<Self>> {
+        let mut lists = [None, None, None];
+        let mut nodes = None;
+        for (slot, key) in lists
+            .iter_mut()
+            .zip(["NodeName", "NodeHostname", "NodeAddr"])
+        {
+            let Some((_, value)) = Pairs(line).find(|(found, _)| is_any(found, &[key])) else {
+                continue;
+            };
+            let problem = match Hostlist::parse(value) {
+                Ok(list) => {
+                    let (nodes, given) = (*nodes.get_or_insert(list.count()), list.count());
+                    *slot = Some(list);
+                    if given == 1 || given == nodes {
+                        continue;
+                    }
+                    format!("NodeName lists {nodes} but {key} lists {given}")
+                }
+                Err(cause @ HostlistError::TooMany) => return Err(out.error(cause)),
+                Err(cause) => format!("{key} {}: {cause}", quoted(value)),
+            };
+            out.warn(format_args!("{problem}; line skipped"));
+            return Ok(None);
+        }
+        out.expect_expansion(nodes.unwrap_or(0), 0)?;
+        let [names, hostnames, addresses] = lists;
+        Ok(names.map(|names| Self {
+            place: out.place,
+            names,
+            hostnames,
+            addresses,
+        }))
+    }
+}
+
+pub fn add_all(lines: &[NodeLine], out: &mut Collector<'_>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for line in lines {
+        out.place = line.place;
+        let [hostnames, addresses] = [&line.hostnames, &line.addresses]
+            .map(|list| Vec::from_iter(list.iter().flat_map(Hostlist::names)));
+        let (mut hostnames, mut addresses) = (
+            hostnames.iter().map(String::as_str).cycle(),
+            addresses.iter().map(String::as_str).cycle(),
+        );
+        for name in line.names.names() {
+            let (hostname, address) = (hostnames.next(), addresses.next());
+            if seen.insert(name.to_ascii_lowercase()) {
+                add_node(&name, hostname, address, out)?;
+            } else {
+                let name = quoted(&name);
+                out.warn(format_args!(
+                    "node {name} is a duplicate; the first one is kept"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Adds a node. Its address defaults to its host name, and that to its name.
+pub fn add_node(
+    name: &str,
+    hostname: Option<&str>,
+    address: Option<&str>,
+    out: &mut Collector<'_>,
+) -> Result<()> {
+    match check_node(name, hostname, address, out) {
+        Ok((name, hostname, location)) => out.host(name, hostname, location),
+        Err(problem) => {
+            out.warn(format_args!("{problem}; node skipped"));
+            Ok(())
+        }
+    }
+}
+
+fn check_node(
+    name: &str,
+    hostname: Option<&str>,
+    address: Option<&str>,
+    out: &Collector<'_>,
+) -> Result<(Name, Option<Name>, Location), String> {
+    let host_name = |text| {
+        let name = out.host_name(text);
+        name.map_err(|cause| format!("{} is not a host name: {cause}", quoted(text)))
+    };
+    let node = host_name(name)?;
+    let address = address.or(hostname).unwrap_or(name);
+    let location = out.location(address);
+    let location = location.map_err(|cause| format!("{} {cause}", quoted(address)))?;
+    // NodeHostname may be an address too.
+    let hostname = hostname.filter(|text| !matches!(out.location(text), Ok(Location::Address(_))));
+    Ok((node, hostname.map(host_name).transpose()?, location))
+}

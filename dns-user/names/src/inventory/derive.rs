@@ -1,0 +1,299 @@
+//! Addresses for names that no source or edit gives one: fabric names, references and `ns1`.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
+
+use dns_wire::{Data, Name, RecordType};
+use ipnet::IpNet;
+
+use super::{Inventory, Layer, Origin, Record, Role, Warnings, Zone};
+
+#[derive(Default)]
+pub(super) struct References {
+    targets: HashMap<Name, (Name, Origin)>,
+    referrers: HashMap<Name, Vec<Name>>,
+}
+
+impl References {
+    pub(super) fn new(layers: &[Layer]) -> Self {
+        let mut all = Self::default();
+        for (layer, source) in (0..).zip(layers) {
+            for (index, reference) in (0..).zip(&source.reading.references) {
+                let (name, target) = (&reference.name, &reference.target);
+                // It gives no address, and must not hide a reference that does.
+                if name == target {
+                    continue;
+                }
+                all.targets.entry(name.clone()).or_insert_with(|| {
+                    let referrers = all.referrers.entry(target.clone()).or_default();
+                    referrers.push(name.clone());
+                    (target.clone(), Origin::Reference { layer, index })
+                });
+            }
+        }
+        all
+    }
+}
+
+/// A `[[fabric]]` rule that derives addresses.
+#[derive(Clone, Copy)]
+struct Derivation<'a> {
+    suffix: &'a str,
+    from: IpNet,
+    to: IpNet,
+}
+
+impl Inventory {
+    pub(super) fn derive_all(&mut self, warnings: &mut Warnings) {
+        let mut fabric_names = Vec::new();
+        if self.derivations().next().is_some() {
+            let hosts = self.served.iter().filter(|(_, node)| node.is_host());
+            fabric_names.extend(hosts.flat_map(|(host, _)| self.fabric_names(host)));
+            fabric_names.sort_by(|a: &Name, b| a.wire().cmp(b.wire()));
+        }
+        let references = self.references.clone();
+        for name in fabric_names.iter().chain(references.targets.keys()) {
+            self.refresh(name, warnings);
+        }
+        self.warn_of_collisions(fabric_names.iter(), warnings);
+        self.warn_of_unresolved(warnings);
+    }
+
+    /// Brings up to date what depends on the `changed` names.
+    pub(super) fn derive_after<'a>(
+        &mut self,
+        before: &Self,
+        changed: impl Iterator<Item = &'a Name>,
+        warnings: &mut Warnings,
+    ) {
+        let mut affected = HashSet::new();
+        for name in changed {
+            affected.insert(name.clone());
+            affected.extend(self.fabric_names(name));
+            // An address on a fabric displaces the derived name that would have it.
+            let addresses = [before, self].map(|side| side.served.addresses(name.wire()));
+            for (address, _) in addresses.into_iter().flatten() {
+                for rule in self.derivations() {
+                    let origin = transplant(address, rule.to, rule.from);
+                    let hosts = origin.into_iter().flat_map(|a| self.served.holders(a));
+                    affected.extend(hosts.flat_map(|(host, _)| self.fabric_names(host)));
+                }
+            }
+        }
+        let references = self.references.clone();
+        let referrers = affected.iter().filter_map(|n| references.referrers.get(n));
+        for name in affected.iter().chain(referrers.flatten()) {
+            self.refresh(name, warnings);
+        }
+        self.warn_of_collisions(affected.iter(), warnings);
+    }
+
+    pub(super) fn refresh(&mut self, name: &Name, warnings: &mut Warnings) {
+        let mut records = self.stated(name);
+        let edit = self.edits.get(name.wire());
+        let is_settled = |r: &Record| matches!(r.data, Data::A(_) | Data::Aaaa(_) | Data::Cname(_));
+        if !records.iter().any(is_settled) {
+            let derived = self.derived(name, warnings).into_iter();
+            let is_masked = |kind: RecordType| edit.is_some_and(|edit| edit.covers(kind));
+            records.extend(derived.filter(|record| !is_masked(record.data.record_type())));
+        }
+        self.served.set(name, records);
+    }
+
+    fn derived(&self, name: &Name, warnings: &mut Warnings) -> Vec<Record> {
+        let records = |addresses: &[IpAddr], role, origin| {
+            let record = |&address: &IpAddr| Record {
+                data: address.into(),
+                ttl: self.rules.ttl,
+                role,
+                origin,
+            };
+            addresses.iter().map(record).collect()
+        };
+        let on_fabric = self.fabric_addresses(name, warnings);
+        if !on_fabric.is_empty() {
+            return records(&on_fabric, Role::Host, Origin::Fabric);
+        }
+        if let Some((target, origin)) = self.references.targets.get(name) {
+            let addresses: Vec<_> = (self.served.addresses(target.wire()))
+                .filter(|(_, r)| !matches!(r.origin, Origin::Reference { .. } | Origin::Server))
+                .map(|(address, _)| address)
+                .collect();
+            return records(&addresses, Role::Alias, *origin);
+        }
+        let domain_zone = self.served.zone_at(self.rules.domain.wire());
+        let is_replica = matches!(domain_zone, Some(Zone::Replica { .. } | Zone::Expired));
+        if name.first_label() == b"ns1" && *name == self.rules.name_server() && !is_replica {
+            return records(&self.server_addresses, Role::Plain, Origin::Server);
+        }
+        Vec::new()
+    }
+
+    fn derivations(&self) -> impl Iterator<Item = Derivation<'_>> {
+        self.rules.fabrics.iter().filter_map(|fabric| {
+            Some(Derivation {
+                suffix: &fabric.suffix,
+                from: fabric.derive_from?,
+                to: fabric.subnet?,
+            })
+        })
+    }
+
+    fn fabric_names(&self, host: &Name) -> impl Iterator<Item = Name> {
+        self.derivations()
+            .filter_map(|rule| host.with_label_suffix(rule.suffix).ok())
+    }
+
+    /// The host whose interface on this fabric `name` would be.
+    fn host_of(&self, name: &Name, rule: Derivation<'_>) -> Option<Name> {
+        let label = name.first_label().strip_suffix(rule.suffix.as_bytes())?;
+        let suffixes = self.rules.fabrics.iter().map(|f| f.suffix.as_str());
+        let is_interface = suffixes
+            .chain(["-bmc"])
+            .any(|s| label.ends_with(s.as_bytes()));
+        let host = name.with_first_label(label).ok()?;
+        let zone = self.served.zone_of(host.wire());
+        let is_replica = matches!(zone, Some((_, Zone::Replica { .. } | Zone::Expired)));
+        (!is_interface && !is_replica && !host.is_wildcard() && host.is_within(&self.rules.domain))
+            .then_some(host)
+    }
+
+    fn fabric_addresses(&self, name: &Name, warnings: &mut Warnings) -> Vec<IpAddr> {
+        let mut derived = Vec::new();
+        for rule in self.derivations() {
+            let Some(host) = self.host_of(name, rule) else {
+                continue;
+            };
+            for (address, record) in self.served.addresses(host.wire()) {
+                if record.role != Role::Host || !rule.from.contains(&address) {
+                    continue;
+                }
+                match self.fabric_address(address, rule) {
+                    Ok(address) if derived.contains(&address) => {}
+                    Ok(address) => derived.push(address),
+                    Err(problem) => {
+                        let place = self.describe(record.origin);
+                        warnings.push(format_args!("{place}: {name} is not derived: {problem}"));
+                    }
+                }
+            }
+        }
+        derived
+    }
+
+    fn fabric_address(&self, address: IpAddr, rule: Derivation<'_>) -> Result<IpAddr, String> {
+        let is_reserved = |derived: &IpAddr| {
+            matches!(rule.to, IpNet::V4(net) if net.prefix_len() < 31)
+                && [rule.to.network(), rule.to.broadcast()].contains(derived)
+        };
+        let derived = transplant(address, rule.from, rule.to).filter(|a| !is_reserved(a));
+        let derived = derived.ok_or_else(|| {
+            format!(
+                "the host bits of {address} give no host address in {}",
+                rule.to
+            )
+        })?;
+        let is_stated =
+            |r: &Record| matches!(r.origin, Origin::Statement { .. } | Origin::Edit { .. });
+        match self
+            .served
+            .holders(derived)
+            .find(|(_, claim)| is_stated(claim))
+        {
+            None => Ok(derived),
+            Some((other, claim)) => {
+                let place = self.describe(claim.origin);
+                Err(format!("{derived} collides with {other} ({place})"))
+            }
+        }
+    }
+
+    /// Reports the addresses of `names` that were derived for other names too. Serving them all
+    /// keeps the result independent of the order in which they were derived.
+    fn warn_of_collisions<'a>(
+        &self,
+        names: impl Iterator<Item = &'a Name>,
+        warnings: &mut Warnings,
+    ) {
+        // One rule gives an address twice only to hosts that share theirs, which is reported.
+        if self.derivations().count() < 2 {
+            return;
+        }
+        let holders = |address| {
+            let all = self.served.holders(address);
+            all.filter_map(|(name, claim)| (claim.origin == Origin::Fabric).then_some(name))
+        };
+        let shared: BTreeSet<_> = names
+            .flat_map(|name| self.served.addresses(name.wire()))
+            .filter(|(_, record)| record.origin == Origin::Fabric)
+            .map(|(address, _)| address)
+            .filter(|&address| holders(address).nth(1).is_some())
+            .collect();
+        for address in shared {
+            let mut holders = holders(address).map(|name| (name, self.derived_from(name, address)));
+            let Some((first, first_place)) = holders.next() else {
+                continue;
+            };
+            for (name, place) in holders {
+                warnings.push(format_args!(
+                    "{place}: the derived address {address} of {name} collides with {first} \
+                     ({first_place}), which keeps the PTR; both are served"
+                ));
+            }
+        }
+    }
+
+    /// The place of the address from which `name` got `derived`.
+    fn derived_from(&self, name: &Name, derived: IpAddr) -> String {
+        let origin = self.derivations().find_map(|rule| {
+            let host = self.host_of(name, rule)?;
+            let mut addresses = self.served.addresses(host.wire());
+            let found =
+                addresses.find(|&(a, _)| transplant(a, rule.from, rule.to) == Some(derived));
+            found.map(|(_, record)| record.origin)
+        });
+        self.describe(origin.unwrap_or(Origin::Fabric))
+    }
+
+    fn warn_of_unresolved(&self, warnings: &mut Warnings) {
+        const EXAMPLES: usize = 3;
+        for layer in self.layers.iter() {
+            let mut unresolved = layer.reading.references.iter().filter(|reference| {
+                let name = reference.name.wire();
+                self.served.stated(name).is_empty() && self.edits.get(name).is_none()
+            });
+            let examples: Vec<_> = unresolved.by_ref().take(EXAMPLES).collect();
+            let Some(first) = examples.first() else {
+                continue;
+            };
+            let count = examples.len() + unresolved.count();
+            let names: Vec<_> = examples.iter().map(|r| r.target.to_string()).collect();
+            warnings.push(format_args!(
+                "{}: no source has an address for {count} of the hosts given by name ({}{}); \
+                 add an inventory that has them",
+                layer.reading.describe(first.place),
+                names.join(", "),
+                if count > EXAMPLES { ", ..." } else { "" },
+            ));
+        }
+    }
+}
+
+/// The address in `to` with the host bits that `address` has in `from`.
+fn transplant(address: IpAddr, from: IpNet, to: IpNet) -> Option<IpAddr> {
+    let bits = |address| match address {
+        IpAddr::V4(address) => u128::from(address.to_bits()),
+        IpAddr::V6(address) => address.to_bits(),
+    };
+    let host_bits = bits(address) & bits(from.hostmask());
+    if !from.contains(&address) || host_bits > bits(to.hostmask()) {
+        return None;
+    }
+    let moved = bits(to.network()) | host_bits;
+    Some(match to {
+        IpNet::V4(_) => Ipv4Addr::from_bits(moved as u32).into(),
+        IpNet::V6(_) => Ipv6Addr::from_bits(moved).into(),
+    })
+}

@@ -1,0 +1,308 @@
+//! The tree of names, which keeps pointers and empty non-terminals right as records come and go.
+
+use std::net::IpAddr;
+
+use dns_wire::{Data, Name, reverse, suffixes};
+use smallvec::SmallVec;
+
+use super::{NameMap, Role, Rules, zones::Zones};
+use crate::limits;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub data: Data,
+    pub ttl: u32,
+    pub role: Role,
+    pub origin: Origin,
+}
+
+/// Where a record comes from. Of the names for one address, the lowest origin was given first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// An index into a layer's statements.
+    Statement {
+        layer: u32,
+        index: u32,
+    },
+    Edit {
+        sequence: u64,
+    },
+    Fabric,
+    /// An index into a layer's references.
+    Reference {
+        layer: u32,
+        index: u32,
+    },
+    /// An address that we serve on.
+    Server,
+}
+
+impl Record {
+    /// A claim is the PTR that a host offers for its address. Only the first is served.
+    fn is_claim(&self) -> bool {
+        self.role != Role::Plain && matches!(self.data, Data::Ptr(_))
+    }
+
+    fn claim_rank(&self) -> (Role, Origin, Option<&Name>) {
+        let name = match &self.data {
+            Data::Ptr(name) => Some(name),
+            _ => None,
+        };
+        (self.role, self.origin, name)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    /// The stated records, then the claims by rank.
+    records: SmallVec<[Record; 1]>,
+    /// Names directly below that exist, and one more for a zone's apex.
+    holds: u32,
+    pointer_masked: bool,
+}
+
+impl Node {
+    fn stated(&self) -> &[Record] {
+        &self.records[..self.records.partition_point(|record| !record.is_claim())]
+    }
+
+    fn claims(&self) -> &[Record] {
+        &self.records[self.stated().len()..]
+    }
+
+    /// The records that are served, apart from the SOA and the default NS of an apex.
+    pub fn records(&self) -> &[Record] {
+        let stated = self.stated();
+        let displaces = |record: &Record| matches!(record.data, Data::Ptr(_) | Data::Cname(_));
+        if self.pointer_masked || stated.iter().any(displaces) {
+            return stated;
+        }
+        &self.records[..self.records.len().min(stated.len() + 1)]
+    }
+
+    pub fn has_ns(&self) -> bool {
+        self.stated().iter().any(|r| matches!(r.data, Data::Ns(_)))
+    }
+
+    pub fn has_address(&self) -> bool {
+        self.stated().iter().any(|r| r.data.address().is_some())
+    }
+
+    pub fn is_host(&self) -> bool {
+        self.stated().iter().any(|record| record.role == Role::Host)
+    }
+
+    /// True of an apex too, whether or not anything is below it.
+    pub fn has_names_below(&self) -> bool {
+        self.holds > 0
+    }
+
+    fn exists(&self) -> bool {
+        self.holds > 0 || !self.records().is_empty()
+    }
+
+    /// How the node counts towards the table's totals of names, hosts and names with NS records.
+    fn tally(&self) -> [usize; 3] {
+        [!self.stated().is_empty(), self.is_host(), self.has_ns()].map(usize::from)
+    }
+}
+
+#[derive(Clone)]
+pub struct Table {
+    nodes: NameMap<Node>,
+    pub(super) zones: Zones,
+    domain: Name,
+    serves_pointers: bool,
+    /// By layer, whether its addresses stay without pointers.
+    replica_layers: std::sync::Arc<[bool]>,
+    totals: [usize; 3],
+}
+
+impl Table {
+    pub(super) fn new(rules: &Rules, zones: Zones, replica_layers: Vec<bool>, size: usize) -> Self {
+        let apexes: Vec<Name> = zones.iter().map(|(apex, _)| apex.clone()).collect();
+        let mut table = Self {
+            nodes: NameMap::with_capacity(size),
+            zones,
+            domain: rules.domain.clone(),
+            serves_pointers: rules.reverse.enabled,
+            replica_layers: replica_layers.into(),
+            totals: [0; 3],
+        };
+        for apex in &apexes {
+            table.change(apex, |node| node.holds += 1);
+        }
+        table
+    }
+
+    /// Names with stated records.
+    pub fn names(&self) -> usize {
+        self.totals[0]
+    }
+
+    pub fn hosts(&self) -> usize {
+        self.totals[1]
+    }
+
+    pub fn has_ns_records(&self) -> bool {
+        self.totals[2] > 0
+    }
+
+    /// The node of a name that has records or names below it.
+    pub fn get(&self, wire: &[u8]) -> Option<&Node> {
+        self.nodes.get(wire).filter(|node| node.exists())
+    }
+
+    /// Every name that has records or names below it, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Node)> {
+        self.nodes.iter().filter(|(_, node)| node.exists())
+    }
+
+    /// The records given for a name, which leaves out a pointer derived from a host.
+    pub fn stated(&self, wire: &[u8]) -> &[Record] {
+        self.nodes.get(wire).map_or(&[], Node::stated)
+    }
+
+    pub fn addresses(&self, wire: &[u8]) -> impl Iterator<Item = (IpAddr, &Record)> + use<'_> {
+        let records = self.stated(wire).iter();
+        records.filter_map(|record| Some((record.data.address()?, record)))
+    }
+
+    /// The hosts and then the aliases that have `address`, each in the order they were given.
+    /// The record carries the role and origin of that name's address.
+    pub fn holders(&self, address: IpAddr) -> impl Iterator<Item = (&Name, &Record)> {
+        let node = self.nodes.get(reverse::name(address).wire());
+        let claims = node.map_or(&[][..], Node::claims).iter();
+        claims.filter_map(|claim| Some((claim.claim_rank().2?, claim)))
+    }
+
+    /// Whether other names lie below this one.
+    pub fn has_descendants(&self, wire: &[u8]) -> bool {
+        let own_hold = u32::from(self.zones.get(wire).is_some());
+        self.get(wire).is_some_and(|node| node.holds > own_hold)
+    }
+
+    /// Visits each name whose existence or served records differ in `other`.
+    pub fn differences(&self, other: &Self, mut visit: impl FnMut(&Name)) {
+        fn served(node: &Node) -> impl Iterator<Item = (&Data, u32)> {
+            node.records().iter().map(|r| (&r.data, r.ttl))
+        }
+        self.nodes.compare(&other.nodes, |name, ours, theirs| {
+            let [ours, theirs] = [ours, theirs].map(|node| node.filter(|node| node.exists()));
+            let is_same = match (ours, theirs) {
+                (Some(ours), Some(theirs)) => served(ours).eq(served(theirs)),
+                (ours, theirs) => ours.is_none() && theirs.is_none(),
+            };
+            if !is_same {
+                visit(name);
+            }
+        });
+    }
+
+    pub(super) fn push(&mut self, name: &Name, mut record: Record) {
+        self.change(name, |node| {
+            // The records of one type share a TTL (RFC 2181 section 5.2).
+            let stated = node.stated();
+            let record_type = record.data.record_type();
+            if let Some(first) = stated.iter().find(|r| r.data.record_type() == record_type) {
+                record.ttl = first.ttl;
+            }
+            node.records.insert(stated.len(), record.clone());
+        });
+        if let Some((address, claim)) = self.claim(name, &record) {
+            let is_masked = !self.serves_pointers;
+            self.change(&reverse::name(address), |node| {
+                node.pointer_masked |= is_masked;
+                let claims = node.claims();
+                if claims.len() < limits::RECORDS_PER_NAME {
+                    let ahead = claims.partition_point(|c| c.claim_rank() < claim.claim_rank());
+                    node.records.insert(node.stated().len() + ahead, claim);
+                }
+            });
+            if name.is_within(&self.domain)
+                && let Some(apex) = self.zones.add_host(address)
+            {
+                self.change(&apex, |node| node.holds += 1);
+            }
+        }
+    }
+
+    /// Replaces the stated records of `name`.
+    pub(super) fn set(&mut self, name: &Name, records: SmallVec<[Record; 1]>) {
+        let old: SmallVec<[Record; 1]> = self.stated(name.wire()).into();
+        if old == records {
+            return;
+        }
+        self.change(name, |node| drop(node.records.drain(..old.len())));
+        for record in &old {
+            if let Some((address, claim)) = self.claim(name, record) {
+                self.change(&reverse::name(address), |node| {
+                    node.records.retain(|record| *record != claim);
+                });
+                if name.is_within(&self.domain)
+                    && let Some(apex) = self.zones.remove_host(address)
+                {
+                    self.change(&apex, |node| node.holds -= 1);
+                }
+            }
+        }
+        for record in records {
+            self.push(name, record);
+        }
+    }
+
+    /// Stops or resumes serving the pointer that hosts claim for this reverse name.
+    pub(super) fn mask_pointer(&mut self, name: &Name, is_masked: bool) {
+        let was_masked = self
+            .nodes
+            .get(name.wire())
+            .is_some_and(|n| n.pointer_masked);
+        if self.serves_pointers && was_masked != is_masked {
+            self.change(name, |node| node.pointer_masked = is_masked);
+        }
+    }
+
+    fn claim(&self, name: &Name, record: &Record) -> Option<(IpAddr, Record)> {
+        let is_replica = matches!(record.origin, Origin::Statement { layer, .. }
+            if self.replica_layers.get(layer as usize) == Some(&true));
+        if record.role == Role::Plain || is_replica || name.is_wildcard() {
+            return None;
+        }
+        let data = Data::Ptr(name.clone());
+        Some((record.data.address()?, Record { data, ..*record }))
+    }
+
+    /// Changes a node, and tells its ancestors when it comes to exist or ceases to.
+    fn change(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
+        let mut flipped = self.change_one(name.wire(), || name.clone(), change);
+        for ancestor in suffixes(name.wire()).skip(1) {
+            let Some(exists) = flipped else { break };
+            let key = || Name::from_valid_wire(ancestor);
+            flipped = self.change_one(ancestor, key, |node| match exists {
+                true => node.holds += 1,
+                false => node.holds -= 1,
+            });
+        }
+    }
+
+    /// Returns whether the node now exists, if that has changed.
+    fn change_one(
+        &mut self,
+        wire: &[u8],
+        key: impl FnOnce() -> Name,
+        change: impl FnOnce(&mut Node),
+    ) -> Option<bool> {
+        let node = self.nodes.get_or_insert(wire, || (key(), Node::default()));
+        let (existed, before) = (node.exists(), node.tally());
+        change(node);
+        let (exists, after) = (node.exists(), node.tally());
+        for (total, (before, after)) in self.totals.iter_mut().zip(before.iter().zip(after)) {
+            *total = *total + after - before;
+        }
+        let keeps_mask = node.pointer_masked && self.serves_pointers;
+        if !exists && node.records.is_empty() && !keeps_mask {
+            self.nodes.remove(wire);
+        }
+        (exists != existed).then_some(exists)
+    }
+}

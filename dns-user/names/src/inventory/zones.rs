@@ -1,0 +1,192 @@
+//! Which zones there are, and which of them a name belongs to.
+
+use std::{net::IpAddr, sync::Arc};
+
+use dns_wire::{Data, Name, Soa, reverse, suffixes};
+use ipnet::IpNet;
+
+use super::{Layer, LayerKind, NameMap, Rules, Table};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Zone {
+    /// The domain, or a reverse zone that is ours as a whole. The settings give its SOA.
+    Generated,
+    /// A reverse zone of which only the addresses in these subnets are ours.
+    Partial(Arc<[IpNet]>),
+    /// A zone file's zone. It is served with our serial.
+    File { ttl: u32, soa: Arc<Soa> },
+    /// A transferred zone, served with its primary's SOA.
+    Replica { ttl: u32, soa: Arc<Soa> },
+    /// A transferred zone past its expire time.
+    Expired,
+    /// A subtree that has upstreams of its own. Only the inventory's exact names in it are ours.
+    Forwarded,
+}
+
+#[derive(Clone)]
+pub(super) struct Zones {
+    by_apex: NameMap<Zone, 64>,
+    /// For each reverse zone that exists by default, the addresses that keep it.
+    default_hosts: NameMap<u32, 64>,
+    has_defaults: bool,
+}
+
+impl Zones {
+    pub(super) fn new(rules: &Rules, layers: &[Layer]) -> Self {
+        let mut zones = Self {
+            by_apex: NameMap::default(),
+            default_hosts: NameMap::default(),
+            has_defaults: rules.reverse.enabled && rules.reverse.subnets.is_empty(),
+        };
+        for layer in layers {
+            for statement in &layer.reading.statements {
+                if let Data::Soa(soa) = &statement.data {
+                    let (ttl, soa) = (statement.ttl.unwrap_or(rules.ttl), soa.clone());
+                    let zone = match layer.kind {
+                        LayerKind::Local => Zone::File { ttl, soa },
+                        LayerKind::Replica => Zone::Replica { ttl, soa },
+                        LayerKind::Expired => Zone::Expired,
+                    };
+                    zones.add(&statement.name, zone);
+                }
+            }
+        }
+        zones.add(&rules.domain, Zone::Generated);
+        if rules.reverse.enabled {
+            for subnet in IpNet::aggregate(&rules.reverse.subnets) {
+                zones.add_subnet(subnet);
+            }
+        }
+        for apex in &rules.forwarded_zones {
+            zones.add(apex, Zone::Forwarded);
+        }
+        zones
+    }
+
+    fn add(&mut self, apex: &Name, zone: Zone) -> &mut Zone {
+        self.by_apex
+            .get_or_insert(apex.wire(), || (apex.clone(), zone))
+    }
+
+    /// Zones end on label boundaries, so a subnet is several zones or a part of one.
+    fn add_subnet(&mut self, subnet: IpNet) {
+        let bits = reverse::label_bits(subnet.addr());
+        let last_label = subnet.max_prefix_len() - bits;
+        if subnet.prefix_len() <= last_label {
+            let parts = subnet.subnets(subnet.prefix_len().next_multiple_of(bits));
+            for apex in parts.into_iter().flatten().map(reverse::prefix_name) {
+                if self.enclosing(apex.wire()).is_none() {
+                    self.add(&apex, Zone::Generated);
+                }
+            }
+        } else if let Ok(whole) = IpNet::new(subnet.addr(), last_label) {
+            let apex = reverse::prefix_name(whole);
+            if matches!(
+                self.enclosing(apex.wire()),
+                None | Some((_, Zone::Partial(_)))
+            ) && let Zone::Partial(subnets) = self.add(&apex, Zone::Partial(Arc::new([])))
+            {
+                *subnets = subnets.iter().copied().chain([subnet]).collect();
+            }
+        }
+    }
+
+    pub(super) fn get(&self, apex: &[u8]) -> Option<&Zone> {
+        self.by_apex.get(apex)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Name, &Zone)> {
+        self.by_apex.iter()
+    }
+
+    fn enclosing(&self, wire: &[u8]) -> Option<(&Name, &Zone)> {
+        let mut below = None;
+        for suffix in suffixes(wire) {
+            match self.by_apex.get_key_value(suffix) {
+                Some((_, Zone::Forwarded)) => return None,
+                Some((_, Zone::Partial(subnets))) if below.is_some_and(|b| !holds(subnets, b)) => {
+                    return None;
+                }
+                Some(zone) => return Some(zone),
+                None => below = Some(suffix),
+            }
+        }
+        None
+    }
+
+    /// Counts an address of our domain, and returns the apex of the zone that it creates, if any.
+    pub(super) fn add_host(&mut self, address: IpAddr) -> Option<Name> {
+        let apex = self.default_apex(address)?;
+        let is_new = self.default_hosts.get(apex.wire()).is_none();
+        if is_new && (self.get(apex.wire()).is_some() || self.enclosing(apex.wire()).is_some()) {
+            return None;
+        }
+        *self.hosts_in(&apex) += 1;
+        if is_new {
+            self.add(&apex, Zone::Generated);
+        }
+        is_new.then_some(apex)
+    }
+
+    /// Undoes [`Self::add_host`], and returns the apex of the zone that ends with it, if any.
+    pub(super) fn remove_host(&mut self, address: IpAddr) -> Option<Name> {
+        let apex = self.default_apex(address)?;
+        if *self.default_hosts.get(apex.wire())? > 1 {
+            *self.hosts_in(&apex) -= 1;
+            return None;
+        }
+        self.default_hosts.remove(apex.wire());
+        self.by_apex.remove(apex.wire());
+        Some(apex)
+    }
+
+    fn hosts_in(&mut self, apex: &Name) -> &mut u32 {
+        self.default_hosts
+            .get_or_insert(apex.wire(), || (apex.clone(), 0))
+    }
+
+    fn default_apex(&self, address: IpAddr) -> Option<Name> {
+        let prefix_len = match address {
+            _ if !self.has_defaults => return None,
+            IpAddr::V4(address) if address.is_private() => 24,
+            IpAddr::V6(address) if address.is_unique_local() => 64,
+            _ => return None,
+        };
+        IpNet::new(address, prefix_len)
+            .ok()
+            .map(reverse::prefix_name)
+    }
+}
+
+fn holds(subnets: &[IpNet], reverse_name: &[u8]) -> bool {
+    reverse::prefix(reverse_name).is_some_and(|net| subnets.iter().any(|s| s.contains(&net)))
+}
+
+impl Table {
+    /// The closest zone of ours that holds a name. Never [`Zone::Forwarded`].
+    pub fn zone_of(&self, wire: &[u8]) -> Option<(&Name, &Zone)> {
+        self.zones.enclosing(wire)
+    }
+
+    /// The zone whose apex this is, forwarded ones included.
+    pub fn zone_at(&self, apex: &[u8]) -> Option<&Zone> {
+        self.zones.get(apex)
+    }
+
+    /// Our zones, in no particular order.
+    pub fn zones(&self) -> impl Iterator<Item = (&Name, &Zone)> {
+        self.zones
+            .iter()
+            .filter(|(_, zone)| **zone != Zone::Forwarded)
+    }
+
+    /// Visits the apex of each zone that is absent or different in `other`.
+    pub fn zone_differences(&self, other: &Self, mut visit: impl FnMut(&Name)) {
+        let (ours, theirs) = (&self.zones.by_apex, &other.zones.by_apex);
+        ours.compare(theirs, |apex, ours, theirs| {
+            if ours != theirs {
+                visit(apex);
+            }
+        });
+    }
+}

@@ -1,0 +1,218 @@
+//! Turns the bytes of a query into the bytes of its reply, or says who must. No I/O.
+
+mod compress;
+mod query;
+mod reason;
+mod record;
+mod reply;
+#[cfg(test)]
+mod tests;
+pub mod wire;
+
+use std::net::{IpAddr, SocketAddr};
+
+use dns_wire::{Name, RecordType};
+use hickory_proto::op::ResponseCode;
+use ipnet::IpNet;
+
+use self::wire::{CLASS_IN, flag};
+pub use self::{
+    compress::WireRecord,
+    query::{Edns, Query},
+    reason::Reason,
+    record::{EDNS_PAYLOAD, Owner, QUESTION_OFFSET, write_record},
+    reply::{Fit, Reply, Status, write_opt},
+};
+use crate::snapshot::{Answer, AnswerKind, Snapshot};
+
+pub const OPCODE_QUERY: u16 = 0;
+pub const OPCODE_NOTIFY: u16 = 4 << 11;
+pub const OPCODE_UPDATE: u16 = 5 << 11;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub allow: Vec<IpNet>,
+    /// Whether any upstream is set.
+    pub recursion: bool,
+}
+
+impl Policy {
+    pub fn allows(&self, client: IpAddr) -> bool {
+        self.allow.iter().any(|subnet| subnet.contains(&client))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Udp,
+    Tcp,
+}
+
+impl Transport {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Udp => "udp",
+            Self::Tcp => "tcp",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    /// Send the reply.
+    Reply(Reason),
+    /// Send nothing.
+    Ignore(Reason),
+    /// Ask an upstream. If none serves the name, send the reply as it is.
+    Forward(Forwarding),
+    /// The message is a transfer, a NOTIFY, an update or signed.
+    Transfer,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Forwarding {
+    /// The name to ask for.
+    pub name: Name,
+    pub record_type: RecordType,
+    /// Our own CNAMEs, which lead from the question to `name`.
+    pub chain: Vec<WireRecord>,
+    /// What the reply counts as if no upstream serves the name.
+    pub otherwise: Reason,
+}
+
+/// Decides what `query` gets, and replaces the content of `reply`.
+pub fn respond(
+    snapshot: &Snapshot,
+    policy: &Policy,
+    client: SocketAddr,
+    transport: Transport,
+    query: &[u8],
+    reply: &mut Vec<u8>,
+) -> Action {
+    reply.clear();
+    match Query::parse(query) {
+        Ok(query) => screen(policy, client, transport, &query, reply)
+            .unwrap_or_else(|| answer(snapshot, policy, transport, &query, reply)),
+        Err(reason) => Action::Ignore(reason),
+    }
+}
+
+/// The first half of [`respond`]: deals with all but an allowed client's ordinary question.
+pub fn screen(
+    policy: &Policy,
+    client: SocketAddr,
+    transport: Transport,
+    query: &Query,
+    out: &mut Vec<u8>,
+) -> Option<Action> {
+    use ResponseCode::{BADVERS, FormErr, NotImp, Refused};
+    if !is_one_socket(client) {
+        return Some(Action::Ignore(Reason::BadAddress));
+    }
+    let opcode = query.header.flags & flag::OPCODE;
+    let (code, reason) = match &query.question {
+        _ if !policy.allows(client.ip()) => (Refused, Reason::NotAllowed),
+        _ if query.edns.is_some_and(|edns| edns.version > 0) && !query.is_malformed => {
+            (BADVERS, Reason::BadVersion)
+        }
+        _ if !matches!(opcode, OPCODE_QUERY | OPCODE_NOTIFY | OPCODE_UPDATE) => {
+            (NotImp, Reason::NotImplemented)
+        }
+        Some(question) if !query.is_malformed => match question.record_type {
+            _ if query.is_signed || opcode != OPCODE_QUERY => return Some(Action::Transfer),
+            _ if question.class != CLASS_IN => (Refused, Reason::Refused),
+            RecordType::AXFR | RecordType::IXFR => return Some(Action::Transfer),
+            RecordType::OPT | RecordType::TSIG => (FormErr, Reason::Malformed),
+            // TKEY, MAILB and MAILA.
+            other if matches!(u16::from(other), 249 | 253 | 254) => {
+                (NotImp, Reason::NotImplemented)
+            }
+            _ => return None,
+        },
+        _ => (FormErr, Reason::Malformed),
+    };
+    let recursion = policy.recursion;
+    Reply {
+        query,
+        transport,
+        recursion,
+    }
+    .error(code, out);
+    Some(Action::Reply(reason))
+}
+
+/// The second half of [`respond`], for a query that [`screen`] has let through.
+pub fn answer(
+    snapshot: &Snapshot,
+    policy: &Policy,
+    transport: Transport,
+    query: &Query,
+    out: &mut Vec<u8>,
+) -> Action {
+    let recursion = policy.recursion;
+    let reply = Reply {
+        query,
+        transport,
+        recursion,
+    };
+    let may_forward = recursion && query.header.has(flag::RECURSION_DESIRED);
+    let Some(record_type) = query.record_type() else {
+        reply.error(ResponseCode::FormErr, out);
+        return Action::Reply(Reason::Malformed);
+    };
+    let Some(found) = &snapshot.lookup(&query.name, record_type) else {
+        reply.error(ResponseCode::Refused, out);
+        if !may_forward {
+            return Action::Reply(Reason::Refused);
+        }
+        return Action::Forward(Forwarding {
+            name: Name::from_valid_wire(&query.name),
+            record_type,
+            chain: Vec::new(),
+            otherwise: Reason::Refused,
+        });
+    };
+    let reason = render(&reply, found, out);
+    match &found.kind {
+        AnswerKind::Elsewhere(target) if may_forward => Action::Forward(Forwarding {
+            name: target.clone(),
+            record_type,
+            chain: found.answers.iter().map(WireRecord::from).collect(),
+            otherwise: reason,
+        }),
+        _ => Action::Reply(reason),
+    }
+}
+
+fn render(reply: &Reply<'_>, answer: &Answer<'_>, out: &mut Vec<u8>) -> Reason {
+    let (code, reason) = match answer.kind {
+        AnswerKind::Records | AnswerKind::Elsewhere(_) => (ResponseCode::NoError, Reason::Answer),
+        AnswerKind::NoData => (ResponseCode::NoError, Reason::NoData),
+        AnswerKind::NxDomain => (ResponseCode::NXDomain, Reason::NxDomain),
+        AnswerKind::Referral => (ResponseCode::NoError, Reason::Referral),
+        AnswerKind::Expired => {
+            reply.error(ResponseCode::ServFail, out);
+            return Reason::Expired;
+        }
+    };
+    // AA speaks of the first name in the answer (RFC 1035 section 4.1.1).
+    let authoritative = reason != Reason::Referral || !answer.answers.is_empty();
+    match reply.answer(
+        Status {
+            code,
+            authoritative,
+        },
+        answer,
+        out,
+    ) {
+        Fit::Whole => reason,
+        Fit::Truncated => Reason::Truncated,
+    }
+}
+
+/// A reply to any other source would reach many machines or none.
+fn is_one_socket(source: SocketAddr) -> bool {
+    let address = source.ip().to_canonical();
+    let is_broadcast = matches!(address, IpAddr::V4(address) if address.is_broadcast());
+    source.port() != 0 && !is_broadcast && !address.is_multicast() && !address.is_unspecified()
+}

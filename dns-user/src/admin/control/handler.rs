@@ -1,0 +1,157 @@
+//! What the daemon does for each request.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use dns_names::{
+    edits, export,
+    export::{Rendered, listing},
+    snapshot::Snapshot,
+    text::count,
+};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{
+    connection::{Capacity, Connection, HEARTBEAT},
+    protocol::{Reply, Request},
+};
+use crate::{
+    admin,
+    admin::{doctor::pointers, explain, trace},
+    daemon::Handle,
+};
+
+/// A trace keeps its connection, so traces must not be able to take them all.
+const TRACES: usize = 8;
+
+pub struct Handler {
+    pub capacity: Arc<Capacity>,
+    daemon: Handle,
+    trace: trace::Hub,
+    traces: Semaphore,
+}
+
+impl Handler {
+    pub fn new(daemon: Handle) -> Self {
+        Self {
+            capacity: Arc::default(),
+            trace: trace::Hub::new(daemon.clone()),
+            traces: Semaphore::new(TRACES),
+            daemon,
+        }
+    }
+
+    pub async fn serve(self: Arc<Self>, mut client: Connection) {
+        let last = match self.answer(&mut client).await {
+            Ok(()) => Reply::Done,
+            Err(error) => Reply::Failed(format!("{error:#}")),
+        };
+        if let Err(error) = client.send(&last).await {
+            log::debug!("a control client missed its reply: {error:#}");
+        }
+    }
+
+    async fn answer(&self, client: &mut Connection) -> Result<()> {
+        match client.receive().await? {
+            Request::Status => {
+                let status = admin::status(&self.daemon);
+                client.send(&Reply::Status(status.into())).await
+            }
+            Request::Edit(edit) => self.edit(client, edit).await,
+            Request::Reload { force } => self.reload(client, force).await,
+            Request::Detach => {
+                client.during(self.daemon.detach()).await?;
+                client
+                    .send_output("detached; the daemon answers from userspace\n")
+                    .await
+            }
+            Request::ListHosts { json } => {
+                self.list(client, move |s| Ok(listing::hosts(s, json)?.into()))
+                    .await
+            }
+            Request::ListRecords { json } => {
+                self.list(client, move |s| Ok(listing::records(s, json)?.into()))
+                    .await
+            }
+            Request::Export(request) => {
+                let report = self.daemon.report();
+                let servers = export::servers(&report.server_addresses, &report.listen);
+                self.list(client, move |s| export::render(&request, s, &servers))
+                    .await
+            }
+            Request::Explain { subject } => {
+                let daemon = self.daemon.clone();
+                let work = move || explain::explain(&daemon, &subject);
+                let text = client.during(tokio::task::spawn_blocking(work)).await??;
+                client.send_output(&text).await
+            }
+            Request::Trace => self.trace(client).await,
+            Request::AuditPointers => {
+                let audit = |s: &Snapshot| Ok(serde_json::to_string(&pointers::audit(s))?.into());
+                self.list(client, audit).await
+            }
+        }
+    }
+
+    async fn edit(&self, client: &mut Connection, edit: edits::Request) -> Result<()> {
+        let applied = client.during(self.daemon.request(edit)).await?;
+        client.send_notes(applied.notes).await?;
+        let summary = match applied.changed {
+            0 => "unchanged".into(),
+            changed => format!("changed {}", count(changed, "name")),
+        };
+        client
+            .send_output(&format!("{summary}; serial {}\n", applied.serial))
+            .await
+    }
+
+    async fn reload(&self, client: &mut Connection, force: bool) -> Result<()> {
+        let reloaded = client.during(self.daemon.reload(force)).await?;
+        let note = |setting| format!("the new value of {setting} needs a restart");
+        client
+            .send_notes(reloaded.needs_restart.iter().map(note).collect())
+            .await?;
+        let (hosts, serial) = (count(reloaded.hosts, "host"), reloaded.serial);
+        client
+            .send_output(&format!("reloaded {hosts}; serial {serial}\n"))
+            .await
+    }
+
+    /// Renders one snapshot on a thread of its own, so that queries and edits go on.
+    async fn list(
+        &self,
+        client: &mut Connection,
+        render: impl FnOnce(&Snapshot) -> Result<Rendered> + Send + 'static,
+    ) -> Result<()> {
+        let _place = client.during(self.capacity.listings.enter()).await?;
+        let snapshot = self.daemon.served().snapshot.load_full();
+        let work = tokio::task::spawn_blocking(move || render(&snapshot));
+        let rendered = client.during(work).await??;
+        client.send_notes(rendered.warnings).await?;
+        client.send_output(&rendered.text).await
+    }
+
+    async fn trace(&self, client: &mut Connection) -> Result<()> {
+        let place = self.traces.try_acquire().ok();
+        let _place = place.with_context(|| format!("{TRACES} traces are running, the limit"))?;
+        let mut listener = self.trace.listen().await?;
+        client
+            .send(&Reply::Note("tracing; press Ctrl-C to stop".into()))
+            .await?;
+        loop {
+            let lines = tokio::select! {
+                lines = timeout(HEARTBEAT, listener.next()) => lines.unwrap_or_default(),
+                () = client.closed() => return Ok(()),
+            };
+            match listener.take_dropped() {
+                0 if lines.is_empty() => client.send(&Reply::Working).await?,
+                0 => {}
+                dropped => {
+                    let note = format!("dropped {dropped} of the events: they came too fast");
+                    client.send(&Reply::Note(note)).await?;
+                }
+            }
+            client.send_output(&lines).await?;
+        }
+    }
+}

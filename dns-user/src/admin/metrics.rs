@@ -1,0 +1,116 @@
+//! The HTTP port with `/metrics`, `/healthz` and `/readyz`.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    future,
+    net::{self, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use dns_names::inventory::Zone;
+use http_body_util::Full;
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::{Bytes, Incoming},
+    header::{CONTENT_TYPE, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+
+use super::{prometheus, status};
+use crate::daemon::Handle;
+
+const CONNECTIONS: usize = 32;
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
+const MAX_HEADER_BYTES: usize = 16 << 10;
+/// After a failed accept, which usually means that the descriptors have run out.
+const PAUSE: Duration = Duration::from_millis(100);
+const TEXT: HeaderValue = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+
+pub struct Listener(net::TcpListener);
+
+impl Listener {
+    pub fn bind(address: SocketAddr) -> Result<Self> {
+        net::TcpListener::bind(address)
+            .and_then(|socket| socket.set_nonblocking(true).map(|()| Self(socket)))
+            .with_context(|| format!("cannot serve metrics on {address} (--metrics)"))
+    }
+
+    pub async fn serve(self, daemon: Handle) {
+        let listener = match TcpListener::from_std(self.0) {
+            Ok(listener) => listener,
+            Err(error) => return log::error!("cannot serve metrics: {error}"),
+        };
+        let mut open = VecDeque::<JoinHandle<()>>::new();
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                sleep(PAUSE).await;
+                continue;
+            };
+            open.retain(|connection| !connection.is_finished());
+            // The oldest makes room, so that idle clients cannot fail a liveness probe.
+            if open.len() >= CONNECTIONS
+                && let Some(oldest) = open.pop_front()
+            {
+                oldest.abort();
+            }
+            open.push_back(tokio::spawn(converse(stream, daemon.clone())));
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, daemon: Handle) {
+    let service = service_fn(|request| {
+        let (code, text) = route(&request, &daemon);
+        let mut response = Response::new(Full::<Bytes>::from(text));
+        *response.status_mut() = code;
+        response.headers_mut().insert(CONTENT_TYPE, TEXT);
+        future::ready(Ok::<_, Infallible>(response))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Ok(Err(error)) = timeout(CONNECTION_TIME, connection).await {
+        log::debug!("a metrics connection failed: {error}");
+    }
+}
+
+fn route(request: &Request<Incoming>, daemon: &Handle) -> (StatusCode, String) {
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        return (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into());
+    }
+    match request.uri().path() {
+        "/metrics" => match prometheus::encode(&status(daemon)) {
+            Ok(text) => (StatusCode::OK, text),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
+        },
+        "/healthz" => (StatusCode::OK, "ok\n".into()),
+        "/readyz" => match unreadiness(daemon) {
+            None => (StatusCode::OK, "ok\n".into()),
+            Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+        },
+        _ => (
+            StatusCode::NOT_FOUND,
+            "try /metrics, /healthz or /readyz\n".into(),
+        ),
+    }
+}
+
+/// A broken source is no cause, since its last good copy is served.
+fn unreadiness(daemon: &Handle) -> Option<&'static str> {
+    let snapshot = daemon.served().snapshot.load();
+    if snapshot.table().zone_at(snapshot.domain().wire()) == Some(&Zone::Expired) {
+        return Some("the copy of the domain has expired");
+    }
+    (daemon.report().listen.is_empty()).then_some("there is no address to serve on")
+}

@@ -1,0 +1,173 @@
+//! A [`Status`] in the Prometheus text format.
+
+use std::fmt;
+
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::admin::control::status::{Counts, Status};
+
+type Labels = Vec<(&'static str, String)>;
+type Sample = (Labels, u64);
+
+pub fn encode(status: &Status) -> Result<String, fmt::Error> {
+    let mut metrics = Metrics(Registry::with_prefix("fabricdns"));
+    metrics.inventory(status);
+    metrics.queries(status);
+    metrics.forwarder(status);
+    metrics.daemon(status);
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &metrics.0)?;
+    Ok(text)
+}
+
+struct Metrics(Registry);
+
+impl Metrics {
+    fn inventory(&mut self, status: &Status) {
+        self.gauge("hosts", "Hosts served", status.hosts as u64);
+        self.gauge(
+            "names",
+            "Names served, without derived pointers",
+            status.names as u64,
+        );
+        self.gauge("serial", "Serial of the domain", status.serial.into());
+        self.gauge(
+            "warnings",
+            "Warnings that status shows",
+            status.warnings.len() as u64,
+        );
+        let sources = || status.sources.iter();
+        self.gauges(
+            "source_ok",
+            "Whether the last reading of the source was good",
+            sources().map(|source| sample("source", &source.name, source.ok.into())),
+        );
+        self.gauges(
+            "replica_age_seconds",
+            "Time since the primary confirmed the copy",
+            sources().filter_map(|s| Some(sample("source", &s.name, s.age_seconds?))),
+        );
+    }
+
+    fn queries(&mut self, status: &Status) {
+        let queries = &status.queries;
+        let paths = [
+            ("kernel", queries.kernel),
+            ("userspace", queries.userspace),
+            ("forwarded", queries.forwarded),
+        ];
+        self.counters(
+            "queries",
+            "Queries, by where they were answered",
+            paths.map(|(path, count)| sample("path", path, count)),
+        );
+        self.counters(
+            "kernel_answers",
+            "Answers from the kernel",
+            samples("outcome", &queries.kernel_answers),
+        );
+        self.counters(
+            "kernel_passed",
+            "DNS packets that the kernel passed up the stack",
+            samples("reason", &queries.kernel_passed),
+        );
+        self.counters(
+            "userspace_queries",
+            "Queries that reached userspace, forwarded ones included",
+            samples("outcome", &queries.userspace_outcomes),
+        );
+    }
+
+    fn forwarder(&mut self, status: &Status) {
+        let forwarder = &status.forwarder;
+        self.gauge(
+            "forward_in_flight",
+            "Queries that wait for an upstream",
+            forwarder.in_flight,
+        );
+        self.gauge(
+            "cache_entries",
+            "Replies in the cache",
+            forwarder.cache_entries,
+        );
+        let upstreams = || forwarder.upstreams.iter();
+        self.counters(
+            "upstream_queries",
+            "Queries sent to the upstream",
+            upstreams().map(|u| sample("upstream", &u.address, u.queries)),
+        );
+        self.counters(
+            "upstream_failures",
+            "Queries that the upstream failed to answer",
+            upstreams().map(|u| sample("upstream", &u.address, u.failures)),
+        );
+        self.gauges(
+            "upstream_up",
+            "Whether the upstream is answering",
+            upstreams().map(|u| sample("upstream", &u.address, u.responsive.into())),
+        );
+    }
+
+    fn daemon(&mut self, status: &Status) {
+        self.gauges(
+            "build_info",
+            "The running version",
+            [sample("version", &status.version, 1)],
+        );
+        self.gauge(
+            "uptime_seconds",
+            "Time since the daemon started",
+            status.uptime_seconds,
+        );
+        self.gauge(
+            "kernel_tables_failed",
+            "Whether the kernel passes everything because its tables could not be updated",
+            status.kernel_error.is_some().into(),
+        );
+        let modes = status.interfaces.iter().map(|interface| {
+            let (name, mode) = (interface.name.clone(), interface.mode.clone());
+            (vec![("interface", name), ("mode", mode)], 1)
+        });
+        self.gauges(
+            "interface_mode",
+            "The mode that the interface is served in",
+            modes,
+        );
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: u64) {
+        let gauge = Gauge::<i64>::default();
+        gauge.set(value.cast_signed());
+        self.0.register(name, help, gauge);
+    }
+
+    fn gauges(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        let family = Family::<Labels, Gauge>::default();
+        for (labels, value) in samples {
+            family.get_or_create(&labels).set(value.cast_signed());
+        }
+        self.0.register(name, help, family);
+    }
+
+    fn counters(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        let family = Family::<Labels, Counter>::default();
+        for (labels, value) in samples {
+            family.get_or_create(&labels).inc_by(value);
+        }
+        self.0.register(name, help, family);
+    }
+}
+
+fn sample(label: &'static str, text: &str, value: u64) -> Sample {
+    (vec![(label, text.into())], value)
+}
+
+fn samples(label: &'static str, counts: &Counts) -> impl Iterator<Item = Sample> {
+    counts
+        .iter()
+        .map(move |(text, &count)| sample(label, text, count))
+}

@@ -1,0 +1,235 @@
+//! Takes a message from either transport to the responder, the forwarder or the transfer service.
+
+use std::{mem, net::SocketAddr, sync::Arc};
+
+use arc_swap::Guard;
+use dns_names::{
+    responder,
+    responder::{Action, Forwarding, Policy, Query, Reason, Reply, Transport},
+    snapshot::Snapshot,
+};
+use futures_util::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
+use hickory_proto::op::ResponseCode;
+use tokio::runtime::Handle;
+
+use super::{Quota, Served};
+use crate::serve::{forward::Forwarder, transfer};
+
+/// Messages that may wait for the transfer service.
+const TRANSFER_MESSAGES: usize = 2048;
+
+pub struct Dispatcher {
+    served: Arc<Served>,
+    forwarder: Arc<Forwarder>,
+    transfers: Arc<transfer::Service>,
+    transfer_quota: Quota,
+    /// The daemon's runtime, for work that must stay off the threads that answer.
+    pub runtime: Handle,
+}
+
+/// What is served at one moment, loaded once for a batch of messages.
+pub struct View<'a> {
+    dispatcher: &'a Dispatcher,
+    snapshot: Guard<Arc<Snapshot>>,
+    policy: Guard<Arc<Policy>>,
+    is_traced: bool,
+}
+
+pub enum Handled {
+    /// The reply is in the buffer.
+    Reply,
+    Ignore,
+    Later(Box<Deferred>),
+}
+
+/// A query whose reply has to be waited for.
+pub struct Deferred {
+    query: Query,
+    client: SocketAddr,
+    transport: Transport,
+    recursion: bool,
+    work: Work,
+}
+
+enum Work {
+    Forward(Forwarding),
+    Transfer(Vec<u8>),
+}
+
+impl Dispatcher {
+    pub fn new(
+        served: Arc<Served>,
+        forwarder: Arc<Forwarder>,
+        transfers: Arc<transfer::Service>,
+    ) -> Self {
+        Self {
+            served,
+            forwarder,
+            transfers,
+            transfer_quota: Quota::new(TRANSFER_MESSAGES),
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View {
+            dispatcher: self,
+            snapshot: self.served.snapshot.load(),
+            policy: self.served.policy.load(),
+            is_traced: self.served.is_traced(),
+        }
+    }
+
+    /// The reply messages. Dropping the stream gives up on them.
+    pub fn replies(self: &Arc<Self>, deferred: Box<Deferred>) -> BoxStream<'static, Vec<u8>> {
+        let this = Arc::clone(self);
+        match &deferred.work {
+            Work::Forward(forwarding) => {
+                let forwarding = forwarding.clone();
+                let reply = async move {
+                    let mut out = Vec::new();
+                    let (client, reply) = (deferred.client.ip(), deferred.reply());
+                    let reason = this
+                        .forwarder
+                        .answer(client, &reply, &forwarding, &mut out)
+                        .await;
+                    this.record(&deferred, reason);
+                    out
+                };
+                reply.into_stream().boxed()
+            }
+            Work::Transfer(message) => {
+                let Some(slot) = self.transfer_quota.take(deferred.client.ip()) else {
+                    let mut out = Vec::new();
+                    self.shed(&deferred, &mut out);
+                    return stream::iter([out]).boxed();
+                };
+                self.record(&deferred, Reason::Transfer);
+                let _runtime = self.runtime.enter();
+                let mut replies =
+                    self.transfers
+                        .handle(message.clone(), deferred.client, deferred.transport);
+                let replies = stream::poll_fn(move |context| {
+                    let _held_until_the_end = &slot;
+                    replies.poll_recv(context)
+                });
+                replies.boxed()
+            }
+        }
+    }
+
+    /// Writes SERVFAIL for a query that there is no room for.
+    pub fn shed(&self, deferred: &Deferred, out: &mut Vec<u8>) {
+        deferred.reply().error(ResponseCode::ServFail, out);
+        let reason = match deferred.work {
+            Work::Forward(_) => Reason::ForwardLimit,
+            Work::Transfer(_) => Reason::TransferLimit,
+        };
+        self.record(deferred, reason);
+    }
+
+    fn record(&self, deferred: &Deferred, reason: Reason) {
+        self.served.stats.count(reason);
+        if self.served.is_traced() {
+            let Deferred {
+                client,
+                transport,
+                query,
+                ..
+            } = deferred;
+            self.served
+                .emit(client.ip(), *transport, Some(query), reason);
+        }
+    }
+}
+
+impl Deferred {
+    fn reply(&self) -> Reply<'_> {
+        Reply {
+            query: &self.query,
+            transport: self.transport,
+            recursion: self.recursion,
+        }
+    }
+}
+
+impl Drop for View<'_> {
+    /// A snapshot that was replaced meanwhile may be ours to free, which takes long if it is large.
+    fn drop(&mut self) {
+        let current = self.dispatcher.served.snapshot.load();
+        if !Arc::ptr_eq(&current, &self.snapshot) {
+            let replaced = Guard::into_inner(mem::replace(&mut self.snapshot, current));
+            self.dispatcher.runtime.spawn_blocking(|| drop(replaced));
+        }
+    }
+}
+
+impl View<'_> {
+    /// Never waits. Every message is counted once: here, or when its deferred reply is made.
+    pub fn handle(
+        &self,
+        client: SocketAddr,
+        transport: Transport,
+        message: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Handled {
+        let query = match Query::parse(message) {
+            Ok(query) => query,
+            Err(reason) => return self.ignore(client, transport, reason),
+        };
+        let Dispatcher {
+            forwarder,
+            transfers,
+            ..
+        } = self.dispatcher;
+        let action = match responder::screen(&self.policy, client, transport, &query, out) {
+            Some(action) => action,
+            None if transfers.owns(&query.name) => Action::Transfer,
+            None => responder::answer(&self.snapshot, &self.policy, transport, &query, out),
+        };
+        let work = match action {
+            Action::Ignore(reason) => return self.ignore(client, transport, reason),
+            Action::Transfer => Work::Transfer(message.to_vec()),
+            Action::Forward(forwarding) if forwarder.serves(&forwarding.name) => {
+                Work::Forward(forwarding)
+            }
+            Action::Forward(Forwarding {
+                otherwise: reason, ..
+            })
+            | Action::Reply(reason) => {
+                self.record(client, transport, Some(&query), reason);
+                return Handled::Reply;
+            }
+        };
+        let recursion = self.policy.recursion;
+        Handled::Later(Box::new(Deferred {
+            query,
+            client,
+            transport,
+            recursion,
+            work,
+        }))
+    }
+
+    fn ignore(&self, client: SocketAddr, transport: Transport, reason: Reason) -> Handled {
+        self.record(client, transport, None, reason);
+        Handled::Ignore
+    }
+
+    fn record(
+        &self,
+        client: SocketAddr,
+        transport: Transport,
+        query: Option<&Query>,
+        reason: Reason,
+    ) {
+        let served = &self.dispatcher.served;
+        served.stats.count(reason);
+        if self.is_traced {
+            served.emit(client.ip(), transport, query, reason);
+        }
+    }
+}

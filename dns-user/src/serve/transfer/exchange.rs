@@ -1,0 +1,219 @@
+//! One request, and the framing and signing of its replies.
+
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use dns_names::responder::{
+    OPCODE_NOTIFY, OPCODE_UPDATE, QUESTION_OFFSET, Query, Reply, Transport, wire::flag,
+};
+use dns_wire::{Name, RecordType};
+use hickory_proto::op::ResponseCode;
+use tokio::sync::mpsc;
+
+use super::{
+    access::Peer,
+    keys::Keyring,
+    message::{ZoneRecord, amend_header, mnemonic},
+    tsig::{self, Session, Signature, TsigError},
+};
+
+/// Where a transfer begins a new message. A single record may be larger.
+const MESSAGE_BYTES: usize = 16 << 10;
+
+/// A reply code other than NOERROR, and the reason for the log.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {reason}", mnemonic(*.code))]
+pub struct Refusal {
+    pub code: ResponseCode,
+    reason: String,
+}
+
+impl Refusal {
+    pub fn new(code: ResponseCode, reason: impl fmt::Display) -> Self {
+        let reason = reason.to_string();
+        Self { code, reason }
+    }
+
+    pub fn forbidden(reason: impl fmt::Display) -> Self {
+        Self::new(ResponseCode::Refused, reason)
+    }
+}
+
+pub struct Exchange {
+    pub query: Query,
+    /// The name in the question.
+    pub name: Name,
+    pub peer: Peer,
+    pub transport: Transport,
+    session: Option<Session>,
+    replies: mpsc::Sender<Vec<u8>>,
+}
+
+impl Exchange {
+    pub fn new(
+        query: Query,
+        address: SocketAddr,
+        transport: Transport,
+        replies: mpsc::Sender<Vec<u8>>,
+    ) -> Self {
+        Self {
+            name: Name::read(&query.name).map_or_else(|_| Name::root(), |(name, _)| name),
+            query,
+            peer: Peer { address, key: None },
+            transport,
+            session: None,
+            replies,
+        }
+    }
+
+    /// Checks the request's signature. If it is bad, the client is told and the exchange ends.
+    pub fn authenticate(mut self, keys: &Keyring, signature: &Signature<'_>) -> Option<Self> {
+        let rejection = match Session::accept(keys, signature, tsig::now()) {
+            Ok(session) => {
+                self.peer.key = Some(session.key().name.clone());
+                self.session = Some(session);
+                return Some(self);
+            }
+            Err(rejection) => rejection,
+        };
+        let key = &signature.variables.key;
+        self.warn(format_args!("key {key}: {}", rejection.error));
+        let mut reply = self.frame(match rejection.error {
+            TsigError::Malformed => ResponseCode::FormErr,
+            _ => ResponseCode::NotAuth,
+        });
+        rejection.append_to(&mut reply);
+        self.finish(reply);
+        None
+    }
+
+    pub fn refuse(self, refusal: Refusal) {
+        self.warn(&refusal);
+        self.conclude(refusal.code);
+    }
+
+    /// Replies with a code alone.
+    pub fn conclude(self, code: ResponseCode) {
+        let reply = self.frame(code);
+        self.finish(reply);
+    }
+
+    /// Signs and sends the only reply, or one without records if it is too large.
+    pub fn finish(mut self, mut reply: Vec<u8>) {
+        if self.session.is_some() && !self.fits(&reply) {
+            reply = self.truncated();
+        }
+        self.sign(&mut reply);
+        // The channel is empty, so this fails only if the client has gone.
+        let _ = self.replies.try_send(reply);
+    }
+
+    /// Whether a reply is small enough for the client once it is signed.
+    pub fn fits(&self, reply: &[u8]) -> bool {
+        reply.len() + self.session.as_ref().map_or(0, Session::overhead) <= self.reply().limit()
+    }
+
+    /// The reply that sends a client to TCP.
+    pub fn truncated(&self) -> Vec<u8> {
+        if self.transport == Transport::Tcp {
+            return self.frame(ResponseCode::ServFail);
+        }
+        let mut reply = self.frame(ResponseCode::NoError);
+        amend_header(&mut reply, |header| header.flags |= flag::TRUNCATED);
+        reply
+    }
+
+    /// An authoritative reply with records as answers and as authority.
+    pub fn render(&self, code: ResponseCode, sections: [&[ZoneRecord]; 2]) -> Vec<u8> {
+        let mut reply = self.frame(code);
+        let question = self.query.question.as_ref();
+        let question_end = QUESTION_OFFSET + question.map_or(0, |question| question.name.len() + 4);
+        let opt = reply.split_off(question_end.min(reply.len()));
+        for record in sections.into_iter().flatten() {
+            record.write(&self.name, &mut reply);
+        }
+        reply.extend(opt);
+        amend_header(&mut reply, |header| {
+            header.flags |= flag::AUTHORITATIVE;
+            [header.records[0], header.records[1]] = sections.map(|s| s.len() as u16);
+        });
+        reply
+    }
+
+    /// Sends records in as many messages as they need, as fast as the client reads them.
+    pub async fn stream(&mut self, records: impl Iterator<Item = ZoneRecord>) -> Result<(), Gone> {
+        let (mut batch, mut size) = (Vec::new(), 0);
+        for record in records {
+            if size + record.size() > MESSAGE_BYTES && !batch.is_empty() {
+                self.send(&batch).await?;
+                batch.clear();
+                size = 0;
+            }
+            size += record.size();
+            batch.push(record);
+        }
+        self.send(&batch).await
+    }
+
+    async fn send(&mut self, records: &[ZoneRecord]) -> Result<(), Gone> {
+        let mut message = self.render(ResponseCode::NoError, [records, &[]]);
+        self.sign(&mut message);
+        self.replies.send(message).await.map_err(|_| Gone)
+    }
+
+    /// Logs at most one line a second, since anyone can send requests.
+    pub fn warn(&self, problem: impl fmt::Display) {
+        static LAST_SECOND: AtomicU64 = AtomicU64::new(0);
+        let now = tsig::now();
+        let is_first = LAST_SECOND.swap(now, Ordering::Relaxed) != now;
+        let level = match is_first {
+            true => log::Level::Warn,
+            false => log::Level::Debug,
+        };
+        log::log!(level, "{self}: {problem}");
+    }
+
+    fn sign(&mut self, message: &mut Vec<u8>) {
+        if let Some(session) = &mut self.session {
+            session.sign(message, tsig::now());
+        }
+    }
+
+    fn reply(&self) -> Reply<'_> {
+        Reply {
+            query: &self.query,
+            transport: self.transport,
+            recursion: false,
+        }
+    }
+
+    fn frame(&self, code: ResponseCode) -> Vec<u8> {
+        let mut frame = Vec::new();
+        self.reply().error(code, &mut frame);
+        frame
+    }
+}
+
+/// The connection is closed: by the client, or by the server because the client stopped reading.
+pub struct Gone;
+
+impl fmt::Display for Exchange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let opcode = self.query.header.flags & flag::OPCODE;
+        let what = match (opcode, self.query.record_type()) {
+            (OPCODE_NOTIFY, _) => "NOTIFY",
+            (OPCODE_UPDATE, _) => "update",
+            (_, Some(RecordType::AXFR)) => "AXFR",
+            (_, Some(RecordType::IXFR)) => "IXFR",
+            _ => "query",
+        };
+        write!(f, "{what} of {} from {}", self.name, self.peer.address.ip())?;
+        match &self.peer.key {
+            Some(key) => write!(f, " with key {key}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! What servers and controllers say to us: zone transfers, NOTIFY and updates, under TSIG.
+//!
+//! The other end of a transfer, the replica, is a source: see `sources::replica`.
+
+mod access;
+pub(crate) mod catalog;
+mod exchange;
+#[cfg(test)]
+pub(crate) mod fixture;
+mod journal;
+mod keys;
+pub mod message;
+mod notify;
+mod primary;
+mod slots;
+pub(crate) mod tsig;
+mod update;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::Result;
+use dns_names::{
+    responder,
+    responder::{
+        Action, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Query, Transport,
+        wire::{CLASS_IN, flag},
+    },
+};
+use dns_wire::{RecordType, suffixes};
+use hickory_proto::op::ResponseCode;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+
+pub use self::keys::{Key, Keyring};
+use self::{
+    access::Access,
+    exchange::{Exchange, Refusal},
+    message::Message,
+    notify::Notifier,
+    primary::Primary,
+    update::Update,
+};
+use crate::{config::Config, daemon::Handle};
+
+pub struct Service {
+    daemon: Handle,
+    access: watch::Sender<Arc<Access>>,
+    primary: Arc<Primary>,
+}
+
+/// What a permitted request asks for.
+enum Work {
+    Transfer { held: Option<u32> },
+    Catalog,
+    Update(Update),
+    Notify,
+    Query,
+}
+
+impl Service {
+    pub fn new(config: &Config, daemon: Handle) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            access: watch::Sender::new(Arc::new(Access::new(config)?)),
+            primary: Primary::new(daemon.served().clone()),
+            daemon,
+        }))
+    }
+
+    /// Reads the keys again too. An error changes nothing.
+    pub fn reconfigure(&self, config: &Config) -> Result<()> {
+        self.access.send_replace(Arc::new(Access::new(config)?));
+        Ok(())
+    }
+
+    /// Keeps the journal and sends NOTIFY, while transfers are configured.
+    pub async fn run(self: Arc<Self>) {
+        let mut settings = self.access.subscribe();
+        loop {
+            let access = settings.borrow_and_update().clone();
+            if !access.offers_transfers() {
+                self.primary.forget().await;
+            }
+            tokio::select! {
+                Some(()) = self.follow_changes(&access), if access.offers_transfers() => {}
+                _ = settings.changed() => {}
+            }
+        }
+    }
+
+    /// Ends only when the daemon does.
+    async fn follow_changes(&self, access: &Access) -> Option<()> {
+        let mut snapshots = self.daemon.snapshots();
+        let editions = watch::Sender::new(self.primary.edition().await.ok()?);
+        let mut notifiers = JoinSet::new();
+        for &target in &access.transfer.notify {
+            let notifier = Notifier::new(target, access.transfer_keys(), self.daemon.clone());
+            notifiers.spawn(notifier.run(editions.subscribe()));
+        }
+        loop {
+            snapshots.changed().await.ok()?;
+            editions.send_replace(self.primary.edition().await.ok()?);
+        }
+    }
+
+    /// Whether a lower-case wire name is in the catalog zone.
+    pub fn owns(&self, name: &[u8]) -> bool {
+        let apex = catalog::APEX.wire();
+        name.ends_with(apex)
+            && suffixes(name).any(|suffix| suffix == apex)
+            && self.access.borrow().offers_transfers()
+    }
+
+    /// Returns the replies to a message. No task is started for one that is not permitted.
+    pub fn handle(
+        self: &Arc<Self>,
+        bytes: Vec<u8>,
+        client: SocketAddr,
+        transport: Transport,
+    ) -> mpsc::Receiver<Vec<u8>> {
+        let (sender, replies) = mpsc::channel(1);
+        if let Ok(query) = Query::parse(&bytes) {
+            self.receive(Exchange::new(query, client, transport, sender), &bytes);
+        }
+        replies
+    }
+
+    fn receive(&self, mut exchange: Exchange, bytes: &[u8]) {
+        let access = self.access.borrow().clone();
+        let Some(message) = Message::parse(bytes) else {
+            return exchange.refuse(malformed("it is malformed"));
+        };
+        if let Some(signature) = &message.signature {
+            match exchange.authenticate(&access.keys, signature) {
+                Some(authenticated) => exchange = authenticated,
+                None => return,
+            }
+        }
+        match self.admit(&access, &exchange, &message) {
+            Ok(work) => self.perform(work, exchange, &message),
+            Err(refusal) => exchange.refuse(refusal),
+        }
+    }
+
+    fn admit(
+        &self,
+        access: &Access,
+        exchange: &Exchange,
+        message: &Message<'_>,
+    ) -> Result<Work, Refusal> {
+        use RecordType::{AXFR, IXFR, SOA};
+        let Exchange { peer, name, .. } = exchange;
+        let question = exchange.query.question.as_ref();
+        let question = question.ok_or_else(|| malformed("it must have one question"))?;
+        let opcode = message.header.flags & flag::OPCODE;
+        let (permission, work) = match (opcode, question.record_type) {
+            (OPCODE_QUERY, AXFR) if exchange.transport == Transport::Udp => {
+                return Err(Refusal::new(ResponseCode::NotImp, "AXFR needs TCP"));
+            }
+            (OPCODE_QUERY, AXFR) => (access.check_transfer(peer), Work::Transfer { held: None }),
+            (OPCODE_QUERY, IXFR) => {
+                let held = Message::serial_in(&message.authority, name);
+                let held = Some(held.ok_or_else(|| malformed("it lacks the client's SOA"))?);
+                (access.check_transfer(peer), Work::Transfer { held })
+            }
+            (OPCODE_QUERY, _) if self.owns(name.wire()) => {
+                (access.check_transfer(peer), Work::Catalog)
+            }
+            (OPCODE_QUERY, _) => return Ok(Work::Query),
+            (OPCODE_NOTIFY, SOA) => (access.check_notify(peer), Work::Notify),
+            (OPCODE_UPDATE, SOA) => {
+                // RFC 2136 section 3.1 puts the zone first. Our zones are no secret.
+                update::check_zone(&self.daemon.served().snapshot.load(), name)?;
+                let permission = access.check_update(peer);
+                (permission, Work::Update(Update::read(name, message)))
+            }
+            _ => return Err(malformed("its question must be of type SOA")),
+        };
+        permission.map_err(Refusal::forbidden)?;
+        match question.class {
+            CLASS_IN => Ok(work),
+            _ => Err(Refusal::new(ResponseCode::NotAuth, "its class is not IN")),
+        }
+    }
+
+    fn perform(&self, work: Work, exchange: Exchange, message: &Message<'_>) {
+        let (primary, daemon) = (self.primary.clone(), self.daemon.clone());
+        match work {
+            Work::Transfer { held } => start(primary.transfer(exchange, held)),
+            Work::Catalog => start(primary.answer_catalog(exchange)),
+            Work::Update(update) => start(update.apply(exchange, daemon)),
+            Work::Notify => {
+                daemon.notify(exchange.name.clone(), exchange.peer.address);
+                let reply = exchange.render(ResponseCode::NoError, [&[], &[]]);
+                exchange.finish(reply);
+            }
+            Work::Query => self.answer(exchange, message),
+        }
+    }
+
+    /// A signed ordinary question gets the usual answer, signed. It is never forwarded.
+    fn answer(&self, exchange: Exchange, message: &Message<'_>) {
+        let unsigned = message.signature.as_ref().map(|s| s.unsigned_message());
+        let (served, mut reply) = (self.daemon.served(), Vec::new());
+        let action = responder::respond(
+            &served.snapshot.load(),
+            &served.policy.load(),
+            exchange.peer.address,
+            exchange.transport,
+            unsigned.as_deref().unwrap_or(message.bytes),
+            &mut reply,
+        );
+        if matches!(action, Action::Reply(_) | Action::Forward(_)) {
+            exchange.finish(reply);
+        }
+    }
+}
+
+fn start(work: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(work);
+}
+
+fn malformed(reason: &str) -> Refusal {
+    Refusal::new(ResponseCode::FormErr, reason)
+}

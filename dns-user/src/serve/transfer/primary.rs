@@ -1,0 +1,199 @@
+//! Gives out our zones: AXFR (RFC 5936), IXFR (RFC 1995) and questions about the catalog.
+
+use std::{
+    iter,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use dns_names::{
+    inventory::Zone,
+    responder::{EDNS_PAYLOAD, Transport},
+};
+use dns_wire::{Name, RecordType};
+use hickory_proto::op::ResponseCode;
+use tokio::{task, time::timeout};
+
+use super::{
+    catalog,
+    exchange::{Exchange, Gone, Refusal},
+    journal::{Edition, Journal, Step},
+    message::{ZoneRecord, is_newer},
+    slots::{self, Slots},
+};
+use crate::serve::Served;
+
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Primary {
+    served: Arc<Served>,
+    /// Begun by the first use, so that it costs nothing where nobody may transfer.
+    journal: Mutex<Option<Journal>>,
+    slots: Slots,
+}
+
+impl Primary {
+    pub fn new(served: Arc<Served>) -> Arc<Self> {
+        Arc::new(Self {
+            served,
+            journal: Mutex::default(),
+            slots: Slots::default(),
+        })
+    }
+
+    /// What is served now.
+    pub async fn edition(self: &Arc<Self>) -> Result<Arc<Edition>, Refusal> {
+        self.consult(|journal| journal.edition().clone()).await
+    }
+
+    pub async fn forget(self: &Arc<Self>) {
+        let primary = self.clone();
+        let forget = move || primary.journal.lock().map(|mut j| *j = None).is_ok();
+        let _ = task::spawn_blocking(forget).await;
+    }
+
+    /// Brings the journal up to date first, so that it never lags behind an SOA that we gave.
+    async fn consult<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Journal) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let primary = self.clone();
+        let work = task::spawn_blocking(move || {
+            let mut journal = (primary.journal.lock()).unwrap_or_else(PoisonError::into_inner);
+            let snapshot = primary.served.snapshot.load_full();
+            let journal = journal.get_or_insert_with(|| Journal::new(snapshot.clone()));
+            journal.advance(snapshot);
+            read(journal)
+        });
+        let failure = |error| Refusal::new(ResponseCode::ServFail, error);
+        work.await.map_err(failure)
+    }
+
+    /// Answers an AXFR, or with `held` an IXFR from that serial.
+    pub async fn transfer(self: Arc<Self>, mut exchange: Exchange, held: Option<u32>) {
+        let zone = exchange.name.clone();
+        let planned = self.consult(move |journal| plan(journal, &zone, held));
+        let (soa, steps) = match planned.await.and_then(|plan| plan) {
+            Ok(plan) => plan,
+            Err(refusal) => return exchange.refuse(refusal),
+        };
+        let sent = match (exchange.transport, &steps) {
+            (Transport::Udp, _) => return over_udp(exchange, soa, steps.as_deref()),
+            (Transport::Tcp, Some(steps)) => {
+                let sending = exchange.stream(increments(&soa, steps));
+                timeout(TRANSFER_TIMEOUT, sending)
+                    .await
+                    .unwrap_or(Err(Gone))
+            }
+            (Transport::Tcp, None) => match self.send_whole(&mut exchange).await {
+                Ok(sent) => sent,
+                Err(refusal) => return exchange.refuse(refusal),
+            },
+        };
+        match sent {
+            Ok(()) => log::debug!("{exchange}: sent"),
+            Err(Gone) => exchange.warn("abandoned, since the client stopped reading"),
+        }
+    }
+
+    async fn send_whole(
+        self: &Arc<Self>,
+        exchange: &mut Exchange,
+    ) -> Result<Result<(), Gone>, Refusal> {
+        let slot = timeout(QUEUE_TIMEOUT, self.slots.take(exchange.peer.address.ip())).await;
+        let _slot = slot.map_err(|_| {
+            let (total, own) = (slots::TOTAL, slots::PER_CLIENT);
+            let limit = format!("at most {total} transfers run at once, {own} for one client");
+            Refusal::new(ResponseCode::ServFail, limit)
+        })?;
+        let (zone, edition) = (exchange.name.clone(), self.edition().await?);
+        serial_of(&edition, &zone)?;
+        let records: Box<dyn Iterator<Item = ZoneRecord> + Send> = if zone == *catalog::APEX {
+            Box::new(catalog::records(&edition.members))
+        } else {
+            // The first call walks every name, which must not hold up a thread that answers.
+            let (snapshot, apex) = (edition.snapshot.clone(), zone.clone());
+            let _ = task::spawn_blocking(move || snapshot.zone_names(&apex).len()).await;
+            let names = edition.snapshot.zone_names(&zone).iter();
+            Box::new(names.flat_map(|name| edition.records(name)))
+        };
+        let soa = edition.soa(&zone);
+        let sending = exchange.stream(iter::once(soa.clone()).chain(records).chain([soa]));
+        Ok(timeout(TRANSFER_TIMEOUT, sending)
+            .await
+            .unwrap_or(Err(Gone)))
+    }
+
+    /// Answers an ordinary question about a name in the catalog, such as a secondary's for its SOA.
+    pub async fn answer_catalog(self: Arc<Self>, exchange: Exchange) {
+        let edition = match self.edition().await {
+            Ok(edition) => edition,
+            Err(refusal) => return exchange.refuse(refusal),
+        };
+        let soa = [edition.soa(&catalog::APEX)];
+        let records = soa
+            .iter()
+            .cloned()
+            .chain(catalog::records(&edition.members));
+        let mut within = records.filter(|r| r.name.is_within(&exchange.name));
+        let mut code = ResponseCode::NXDomain;
+        let wanted = exchange.query.record_type();
+        // No set in the catalog has more than one record.
+        let answer = within.find(|record| {
+            code = ResponseCode::NoError;
+            let kind = record.data.record_type();
+            record.name == exchange.name && [Some(kind), Some(RecordType::ANY)].contains(&wanted)
+        });
+        let reply = match answer {
+            Some(answer) => exchange.render(code, [&[answer], &[]]),
+            None => exchange.render(code, [&[], &soa]),
+        };
+        exchange.finish(reply);
+    }
+}
+
+/// The zone's SOA, and the steps to it unless the whole zone must be sent.
+type Plan = (ZoneRecord, Option<Vec<Arc<Step>>>);
+
+fn plan(journal: &Journal, zone: &Name, held: Option<u32>) -> Result<Plan, Refusal> {
+    let serial = serial_of(journal.edition(), zone)?;
+    let steps = held.and_then(|held| match held == serial || is_newer(held, serial) {
+        true => Some(Vec::new()),
+        false => journal.since(zone, held),
+    });
+    Ok((journal.edition().soa(zone), steps))
+}
+
+fn serial_of(edition: &Edition, zone: &Name) -> Result<u32, Refusal> {
+    let refusal = || match edition.snapshot.table().zone_at(zone.wire()) {
+        Some(Zone::Expired) => Refusal::new(ResponseCode::ServFail, "our copy has expired"),
+        Some(Zone::Partial(_)) => Refusal::forbidden(
+            "only a part of this zone is ours, and a replica would deny the rest; \
+             widen the subnet in reverse.subnets",
+        ),
+        _ => Refusal::new(ResponseCode::NotAuth, "that is not one of our zones"),
+    };
+    edition.serial(zone).ok_or_else(refusal)
+}
+
+/// The SOA alone if there are no steps.
+fn increments<'a>(
+    soa: &'a ZoneRecord,
+    steps: &'a [Arc<Step>],
+) -> Box<dyn Iterator<Item = ZoneRecord> + Send + 'a> {
+    let changes = steps.iter().flat_map(|step| step.records());
+    let end = (!steps.is_empty()).then_some(soa);
+    Box::new(iter::once(soa).chain(changes).chain(end).cloned())
+}
+
+/// Where the changes do not fit, the SOA alone sends the client to TCP (RFC 1995 section 2).
+fn over_udp(exchange: Exchange, soa: ZoneRecord, steps: Option<&[Arc<Step>]>) {
+    // More records than bytes never fit.
+    let records = increments(&soa, steps.unwrap_or_default()).take(EDNS_PAYLOAD.into());
+    let mut reply = exchange.render(ResponseCode::NoError, [&records.collect::<Vec<_>>(), &[]]);
+    if !exchange.fits(&reply) {
+        reply = exchange.render(ResponseCode::NoError, [&[soa], &[]]);
+    }
+    exchange.finish(reply);
+}

@@ -1,0 +1,89 @@
+//! Answers the datagrams of one socket.
+
+use std::{
+    io::{self, ErrorKind},
+    net::UdpSocket,
+    sync::Arc,
+};
+
+use dns_names::{limits, responder::Transport};
+use futures_util::StreamExt;
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    sync::Semaphore,
+    task,
+};
+
+use super::{
+    datagrams::{BATCH, Batch, Datagram},
+    dispatch::{Dispatcher, Handled, View},
+};
+
+/// Bounds the tasks that wait for the daemon's runtime. It is above the forwarder's own limit,
+/// which is the fair one, and is reached only if that runtime cannot keep up.
+static BACKLOG: Semaphore = Semaphore::const_new(2 * limits::FORWARDED_IN_FLIGHT);
+
+pub struct Responder {
+    socket: AsyncFd<Arc<UdpSocket>>,
+    dispatcher: Arc<Dispatcher>,
+}
+
+impl Responder {
+    pub fn new(socket: UdpSocket, dispatcher: Arc<Dispatcher>) -> io::Result<Self> {
+        // SAFETY: the `Arc` keeps this one descriptor open for as long as it is registered.
+        let socket =
+            unsafe { AsyncFd::register_with_interest(Arc::new(socket), Interest::READABLE) }?;
+        Ok(Self { socket, dispatcher })
+    }
+
+    pub async fn run(self) {
+        let mut batch = Batch::new();
+        // This fails only when the worker is stopping.
+        while let Ok(mut readable) = self.socket.readable().await {
+            match self.answer_batch(&mut batch) {
+                // More may be waiting, but the worker's other sockets get their turn first.
+                Ok(BATCH) => task::yield_now().await,
+                Ok(_) => readable.clear_ready(),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => readable.clear_ready(),
+                Err(error) => {
+                    log::debug!("cannot receive queries: {error}");
+                    task::yield_now().await;
+                }
+            }
+        }
+    }
+
+    fn answer_batch(&self, batch: &mut Batch) -> io::Result<usize> {
+        let datagrams = batch.receive(self.socket.get_ref())?;
+        let count = datagrams.len();
+        let view = self.dispatcher.view();
+        for datagram in datagrams {
+            self.answer(&view, datagram);
+        }
+        batch.send(self.socket.get_ref(), count);
+        Ok(count)
+    }
+
+    fn answer(&self, view: &View<'_>, datagram: &mut Datagram) {
+        let client = datagram.client();
+        let (query, reply) = datagram.query_and_reply();
+        let Handled::Later(deferred) = view.handle(client, Transport::Udp, query, reply) else {
+            return;
+        };
+        let Ok(permit) = BACKLOG.try_acquire() else {
+            return self.dispatcher.shed(&deferred, reply);
+        };
+        reply.clear();
+        let dispatcher = Arc::clone(&self.dispatcher);
+        // Weak, so that a query in flight does not keep the port of a closed listener.
+        let socket = Arc::downgrade(self.socket.get_ref());
+        self.dispatcher.runtime.spawn(async move {
+            let reply = dispatcher.replies(deferred).next().await;
+            if let Some((reply, socket)) = reply.zip(socket.upgrade()) {
+                // A reply that cannot be sent at once is dropped, as the network might drop it.
+                let _ = socket.send_to(&reply, client);
+            }
+            drop(permit);
+        });
+    }
+}

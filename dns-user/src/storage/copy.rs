@@ -1,0 +1,212 @@
+//! The last good copy of a source. It holds records, never the text, which may have passwords.
+
+use std::{
+    fs, io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use dns_names::inventory::{Reading, Reference};
+
+use super::{
+    Directory,
+    format::{self, FormatError},
+    stored::{self, Outline, Place, WireName},
+};
+
+/// Keeps the stored form of a large reading from being in memory all at once.
+const STATEMENTS_PER_FRAME: usize = 4096;
+
+/// How fresh a replica's copy is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Validity {
+    pub confirmed: SystemTime,
+    pub until: SystemTime,
+}
+
+/// The files of one source.
+#[derive(Clone)]
+pub struct Shelf {
+    directory: Arc<Directory>,
+    reading: String,
+    validity: String,
+    /// The reading that is on disk.
+    stored: Arc<Mutex<Weak<Reading>>>,
+}
+
+impl PartialEq for Shelf {
+    fn eq(&self, other: &Self) -> bool {
+        self.reading == other.reading
+    }
+}
+
+impl Shelf {
+    /// Sources with the same `identity` are the same source.
+    pub fn new(directory: Arc<Directory>, identity: &str) -> Self {
+        // FNV-1a, since file names need a hash that stays the same from build to build.
+        let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+        });
+        Self {
+            directory,
+            reading: format!("source-{hash:016x}"),
+            validity: format!("source-{hash:016x}.validity"),
+            stored: Arc::default(),
+        }
+    }
+
+    pub fn load(&self) -> Result<(Option<Arc<Reading>>, Option<Validity>)> {
+        let reading = self.directory.read(&self.reading, decode)?.map(Arc::new);
+        *self.stored() = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
+        Ok((
+            reading,
+            self.directory.read(&self.validity, decode_validity)?,
+        ))
+    }
+
+    /// Does nothing if this very reading is on disk.
+    pub fn store(&self, reading: &Arc<Reading>) -> Result<()> {
+        let mut stored = self.stored();
+        if stored.as_ptr() != Arc::as_ptr(reading) {
+            self.directory.replace(&self.reading, &encode(reading)?)?;
+            self.directory.sync()?;
+            *stored = Arc::downgrade(reading);
+        }
+        Ok(())
+    }
+
+    fn stored(&self) -> MutexGuard<'_, Weak<Reading>> {
+        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn store_validity(&self, validity: Validity) -> Result<()> {
+        let millis = |time: SystemTime| {
+            let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+            u64::try_from(since_epoch.unwrap_or_default().as_millis()).unwrap_or(u64::MAX)
+        };
+        let validity = stored::Validity {
+            confirmed: millis(validity.confirmed),
+            until: millis(validity.until),
+        };
+        let mut bytes = format::preamble();
+        format::push_frame(&mut bytes, &validity)?;
+        self.directory.replace(&self.validity, &bytes)?;
+        self.directory.sync()
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        for name in [&self.validity, &self.reading] {
+            let path = self.directory.path.join(name);
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                other => other.with_context(|| format!("cannot remove {}", path.display()))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn encode(reading: &Reading) -> Result<Vec<u8>> {
+    let references = reading.references.iter().map(|reference| {
+        let [name, target] = [&reference.name, &reference.target].map(|n| WireName(n.wire()));
+        (name, target, Place::store(reference.place))
+    });
+    let outline = Outline {
+        statements: reading.statements.len() as u64,
+        files: reading.files.as_slice().into(),
+        warnings: reading.warnings.to_vec(),
+        references: references.collect(),
+    };
+    let mut bytes = format::preamble();
+    format::push_frame(&mut bytes, &outline)?;
+    for statements in reading.statements.chunks(STATEMENTS_PER_FRAME) {
+        let statements: Vec<_> = statements.iter().map(stored::Statement::store).collect();
+        format::push_frame(&mut bytes, &statements)?;
+    }
+    Ok(bytes)
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Reading, FormatError> {
+    let mut rest = format::skip_preamble(bytes)?;
+    let outline: Outline = format::take_frame(&mut rest)?;
+    let mut reading = Reading {
+        files: outline.files.into_owned(),
+        ..Reading::default()
+    };
+    for warning in &outline.warnings {
+        reading.warnings.push(warning);
+    }
+    for (name, target, place) in &outline.references {
+        reading.references.push(Reference {
+            name: name.load()?,
+            target: target.load()?,
+            place: place.load(),
+        });
+    }
+    while !rest.is_empty() {
+        for statement in format::take_frame::<Vec<stored::Statement>>(&mut rest)? {
+            reading.statements.push(statement.load()?);
+        }
+    }
+    if reading.statements.len() as u64 != outline.statements {
+        return Err(FormatError::Damaged("records are missing"));
+    }
+    reading.statements.shrink_to_fit();
+    Ok(reading)
+}
+
+pub fn decode_validity(bytes: &[u8]) -> Result<Validity, FormatError> {
+    let validity: stored::Validity = format::take_frame(&mut format::skip_preamble(bytes)?)?;
+    let time = |millis| {
+        let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis));
+        time.ok_or(FormatError::Damaged("a time is out of range"))
+    };
+    Ok(Validity {
+        confirmed: time(validity.confirmed)?,
+        until: time(validity.until)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use dns_names::inventory::Role;
+    use dns_wire::Name;
+
+    use super::*;
+
+    fn reading(hosts: u32) -> Reading {
+        let name = |text: &str| Name::domain(text).unwrap();
+        let mut reading = Reading::default();
+        let place = reading.add_file("hosts").at_line(7);
+        for number in 0..hosts {
+            let address = std::net::Ipv4Addr::from_bits(number).into();
+            reading.add_address(name(&format!("n{number}")), address, Role::Alias, place);
+        }
+        let (name, target) = (name("a"), name("b"));
+        reading.references.push(Reference {
+            name,
+            target,
+            place,
+        });
+        reading.warn(place, "odd");
+        reading
+    }
+
+    #[test]
+    fn a_reading_of_several_frames_comes_back_the_same() {
+        let reading = reading(10_000);
+        assert_eq!(decode(&encode(&reading).unwrap()), Ok(reading));
+    }
+
+    #[test]
+    fn any_cut_or_changed_byte_is_noticed() {
+        let bytes = encode(&reading(3)).unwrap();
+        for at in 0..bytes.len() {
+            assert!(decode(&bytes[..at]).is_err(), "cut at {at}");
+            let mut changed = bytes.clone();
+            changed[at] ^= 0x10;
+            assert!(decode(&changed).is_err(), "changed at {at}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! How edits are laid out in etcd. No I/O.
+//!
+//! One key, the head, lists immutable segments, each of which overrides those before it. A commit
+//! writes a segment and then swaps the head, so it is atomic whatever its size. The new segment
+//! absorbs those of similar size, which keeps their number logarithmic and drops dead edits.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use dns_names::inventory::{Changes, Edit, Edits};
+use dns_wire::Name;
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+const RECENT_COMMITS: usize = 64;
+
+/// `None` drops the edit that an older segment gives the name.
+type Entries = HashMap<Name, Option<Edit>>;
+
+/// Stored as JSON, so that `etcdctl get` shows it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    format: u32,
+    /// Counts commits.
+    pub revision: i64,
+    /// Oldest first.
+    pub segments: Vec<Label>,
+    /// Random numbers that tell the last commits apart, newest first.
+    recent: Vec<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    /// Sorts after those of older segments.
+    pub id: String,
+    pub bytes: usize,
+    crc32: u32,
+}
+
+/// All edits at one revision.
+#[derive(Clone, Default)]
+pub struct Stack {
+    pub head: Head,
+    /// The head as etcd has it; `None` before the first commit.
+    pub stored_head: Option<Vec<u8>>,
+    /// In the order of `head.segments`.
+    pub segments: Vec<Arc<Entries>>,
+}
+
+impl Head {
+    pub fn decode(stored: Option<&[u8]>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Format {
+            format: u32,
+        }
+        const FOREIGN: &str = "it was not written by fabricdns; choose another prefix";
+        let Some(bytes) = stored else {
+            return Ok(Self::default());
+        };
+        let Format { format } = serde_json::from_slice(bytes).ok().context(FOREIGN)?;
+        ensure!(
+            format == FORMAT,
+            "it has format {format}, and this fabricdns reads {FORMAT}; upgrade this head"
+        );
+        serde_json::from_slice(bytes).ok().context(FOREIGN)
+    }
+
+    /// Whether this head follows from the commit that made `other`, if it can still tell.
+    pub fn includes(&self, other: &Self) -> Option<bool> {
+        let age = usize::try_from(self.revision.checked_sub(other.revision)?).ok()?;
+        Some(self.recent.get(age)? == other.recent.first()?)
+    }
+}
+
+impl Label {
+    pub fn decode(&self, bytes: &[u8]) -> Result<Arc<Entries>> {
+        ensure!(
+            bytes.len() == self.bytes && crc32fast::hash(bytes) == self.crc32,
+            "it is incomplete or damaged"
+        );
+        Ok(Arc::new(postcard::from_bytes(bytes)?))
+    }
+}
+
+impl Stack {
+    /// The stack after a commit, and the bytes of its last segment, which is the only new one.
+    pub fn push(&self, changes: Changes) -> Result<(Self, Vec<u8>)> {
+        let (mut head, mut segments) = (self.head.clone(), self.segments.clone());
+        let mut merged = Entries::from_iter(changes);
+        while let Some(older) = segments.pop_if(|older| older.len() <= 2 * merged.len()) {
+            for (name, edit) in older.iter() {
+                merged.entry(name.clone()).or_insert_with(|| edit.clone());
+            }
+        }
+        if segments.is_empty() {
+            merged.retain(|_, edit| edit.is_some());
+        }
+        let bytes = postcard::to_stdvec(&merged)?;
+        let nonce: u32 = rand::random();
+        head.format = FORMAT;
+        head.revision = head.revision.checked_add(1).context("too many commits")?;
+        head.recent.insert(0, nonce);
+        head.recent.truncate(RECENT_COMMITS);
+        head.segments.truncate(segments.len());
+        head.segments.push(Label {
+            id: format!("{:016x}-{nonce:08x}", head.revision),
+            bytes: bytes.len(),
+            crc32: crc32fast::hash(&bytes),
+        });
+        segments.push(Arc::new(merged));
+        let next = Self {
+            stored_head: Some(serde_json::to_vec(&head)?),
+            head,
+            segments,
+        };
+        Ok((next, bytes))
+    }
+
+    /// How many of the oldest segments are also those of `head`.
+    pub fn shared_with(&self, head: &Head) -> usize {
+        let pairs = self.head.segments.iter().zip(&head.segments);
+        pairs.take_while(|(ours, theirs)| ours == theirs).count()
+    }
+
+    /// What turns the edits of `other` into these.
+    pub fn changes_since(&self, other: &Self) -> Changes {
+        let shared = self.shared_with(&other.head);
+        let unshared = [self, other].map(|stack| stack.segments.iter().skip(shared));
+        let names = unshared.into_iter().flatten().flat_map(|s| s.keys());
+        let changed: Entries = names
+            .filter(|name| self.get(name) != other.get(name))
+            .map(|name| (name.clone(), self.get(name).cloned()))
+            .collect();
+        changed.into_iter().collect()
+    }
+
+    pub fn edits(&self) -> Edits {
+        let all = self.changes_since(&Self::default()).into_iter();
+        all.filter_map(|(name, edit)| Some((name, edit?))).collect()
+    }
+
+    fn get(&self, name: &Name) -> Option<&Edit> {
+        let mut newest_first = self.segments.iter().rev();
+        newest_first.find_map(|s| s.get(name))?.as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    fn change(host: u32, sequence: Option<u64>) -> (Name, Option<Edit>) {
+        let edit = sequence.map(|sequence| Edit {
+            sequence,
+            ..Edit::default()
+        });
+        (format!("n{host}").parse().unwrap(), edit)
+    }
+
+    fn apply(edits: &mut Edits, changes: Changes) {
+        for (name, edit) in changes {
+            match edit {
+                Some(edit) => edits.insert(name, edit),
+                None => edits.remove(&name),
+            };
+        }
+    }
+
+    #[test]
+    fn a_follower_that_skips_commits_gets_the_same_edits_from_a_bounded_store() {
+        let mut random = StdRng::seed_from_u64(1);
+        let (mut stack, mut expected) = (Stack::default(), Edits::new());
+        let (mut seen, mut followed) = (Stack::default(), Edits::new());
+        for step in 0..1000 {
+            let changes: Changes = (0..random.random_range(1..8))
+                .map(|_| change(random.random_range(0..100), (step % 3 > 0).then_some(step)))
+                .collect();
+            apply(&mut expected, changes.clone());
+            let bytes;
+            (stack, bytes) = stack.push(changes).unwrap();
+            let head = Head::decode(stack.stored_head.as_deref()).unwrap();
+            let stored = head.segments.last().unwrap().decode(&bytes).unwrap();
+            assert_eq!(Some(&stored), stack.segments.last());
+            assert!(stack.segments.iter().map(|s| s.len()).sum::<usize>() <= 200);
+            if random.random_ratio(1, 5) {
+                apply(&mut followed, stack.changes_since(&seen));
+                assert_eq!(followed, expected);
+                seen = stack.clone();
+            }
+        }
+        assert_eq!(stack.edits(), expected);
+    }
+
+    #[test]
+    fn a_later_head_tells_which_of_two_rival_commits_won() {
+        let push = |stack: &Stack| stack.push(vec![change(1, Some(1))]).unwrap().0;
+        let (winner, loser) = (push(&Stack::default()), push(&Stack::default()));
+        let mut later = push(&winner);
+        assert_eq!(later.head.includes(&winner.head), Some(true));
+        assert_eq!(later.head.includes(&loser.head), Some(false));
+        (0..RECENT_COMMITS).for_each(|_| later = push(&later));
+        assert_eq!(later.head.includes(&winner.head), None);
+    }
+
+    #[test]
+    fn newer_foreign_and_damaged_values_are_refused() {
+        let error = |text: &str| Head::decode(Some(text.as_bytes())).unwrap_err().to_string();
+        assert!(error(r#"{"format": 2}"#).contains("upgrade"));
+        assert!(error("hello").contains("another prefix"));
+        let (stack, mut bytes) = Stack::default().push(vec![change(1, Some(1))]).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        assert!(stack.head.segments[0].decode(&bytes).is_err());
+    }
+}
