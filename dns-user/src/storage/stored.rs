@@ -70,8 +70,9 @@ pub(super) struct WireName<'a>(pub &'a [u8]);
 #[derive(Serialize, Deserialize)]
 pub(super) struct Place(u32, u32);
 
+/// Segments in etcd hold this too.
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub(super) struct Record {
     wire: Vec<u8>,
     ttl: Option<u32>,
     role: u8,
@@ -98,7 +99,7 @@ impl Place {
 }
 
 impl Record {
-    fn store(data: &Data, ttl: Option<u32>, role: Role) -> Self {
+    pub(super) fn store(data: &Data, ttl: Option<u32>, role: Role) -> Self {
         let role = match role {
             Role::Host => 0,
             Role::Alias => 1,
@@ -108,7 +109,7 @@ impl Record {
         Self { wire, ttl, role }
     }
 
-    fn load(&self, record_type: u16) -> Result<EditedRecord, FormatError> {
+    pub(super) fn load(&self, record_type: u16) -> Result<EditedRecord, FormatError> {
         const MALFORMED: FormatError = FormatError::Damaged("a record is malformed");
         Ok(EditedRecord {
             data: Data::from_wire(record_type.into(), &self.wire).map_err(|_| MALFORMED)?,

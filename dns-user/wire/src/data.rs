@@ -9,7 +9,6 @@ use hickory_proto::{
     rr::{self, RData, RecordType, rdata::NULL},
     serialize::binary::{BinDecoder, BinEncodable, BinEncoder, NameEncoding, Restrict},
 };
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::SmallVec;
 
 use super::Name;
@@ -190,19 +189,5 @@ impl TryFrom<&RData> for Data {
             .emit(&mut encoder)
             .map_err(|_| DataError::Malformed(rdata.record_type()))?;
         Self::from_wire(rdata.record_type(), &wire)
-    }
-}
-
-/// Stored as the type's code and the wire data, which no later version needs to change.
-impl Serialize for Data {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (u16::from(self.record_type()), self.to_wire().as_slice()).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Data {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (code, wire) = <(u16, Vec<u8>)>::deserialize(deserializer)?;
-        Self::from_wire(code.into(), &wire).map_err(de::Error::custom)
     }
 }

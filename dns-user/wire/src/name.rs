@@ -299,25 +299,15 @@ impl From<&Name> for hickory_proto::rr::Name {
 
 impl Serialize for Name {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            serializer.collect_str(self)
-        } else {
-            serializer.serialize_bytes(self.wire())
-        }
+        serializer.collect_str(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            let text = String::deserialize(deserializer)?;
-            let invalid = |cause| de::Error::custom(format!("{text:?} is not a name: {cause}"));
-            return text.parse().map_err(invalid);
-        }
-        match Self::read(<&[u8]>::deserialize(deserializer)?) {
-            Ok((name, [])) => Ok(name),
-            _ => Err(de::Error::custom("malformed name")),
-        }
+        let text = String::deserialize(deserializer)?;
+        let invalid = |cause| de::Error::custom(format!("{text:?} is not a name: {cause}"));
+        text.parse().map_err(invalid)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 
 use dns_wire::{Data, Name, RecordType};
-use serde::{Deserialize, Serialize};
 
 use super::Role;
 
@@ -14,7 +13,7 @@ pub type Edits = HashMap<Name, Edit>;
 pub type Changes = Vec<(Name, Option<Edit>)>;
 
 /// The edit of one name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Edit {
     /// By type code, the records that replace all that the sources give of that type. An empty
     /// list masks the type; for PTR that includes the pointer derived from a host.
@@ -34,7 +33,7 @@ impl Edit {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct EditedRecord {
     pub data: Data,
     /// `None` takes the configured `ttl`.

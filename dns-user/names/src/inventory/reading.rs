@@ -116,7 +116,7 @@ impl Place {
 }
 
 /// Messages for the administrator, bounded so that a file of garbage cannot fill the memory.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Warnings {
     kept: Vec<String>,
     omitted: u64,

@@ -9,6 +9,8 @@ mod shared;
 mod stack;
 #[cfg(feature = "etcd")]
 mod store;
+#[cfg(feature = "etcd")]
+mod stored;
 
 use dns_names::inventory::{Changes, Edits};
 

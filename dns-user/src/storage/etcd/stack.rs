@@ -4,18 +4,17 @@
 //! writes a segment and then swaps the head, so it is atomic whatever its size. The new segment
 //! absorbs those of similar size, which keeps their number logarithmic and drops dead edits.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use dns_names::inventory::{Changes, Edit, Edits};
 use dns_wire::Name;
 use serde::{Deserialize, Serialize};
 
+use super::stored::{self, Entries};
+
 const FORMAT: u32 = 1;
 const RECENT_COMMITS: usize = 64;
-
-/// `None` drops the edit that an older segment gives the name.
-type Entries = HashMap<Name, Option<Edit>>;
 
 /// Stored as JSON, so that `etcdctl get` shows it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +77,7 @@ impl Label {
             bytes.len() == self.bytes && crc32fast::hash(bytes) == self.crc32,
             "it is incomplete or damaged"
         );
-        Ok(Arc::new(postcard::from_bytes(bytes)?))
+        Ok(Arc::new(stored::decode(bytes)?))
     }
 }
 
@@ -95,7 +94,7 @@ impl Stack {
         if segments.is_empty() {
             merged.retain(|_, edit| edit.is_some());
         }
-        let bytes = postcard::to_stdvec(&merged)?;
+        let bytes = stored::encode(&merged)?;
         let nonce: u32 = rand::random();
         head.format = FORMAT;
         head.revision = head.revision.checked_add(1).context("too many commits")?;
