@@ -101,7 +101,16 @@ pub const PEERS: &[Tool] = &[
 ];
 
 pub const VM: &[Tool] = &[
-    system("qemu-system-x86_64", "qemu-system-x86", "qemu-system-x86"),
+    // Installing it would remove a qemu-utils of another version.
+    unpacked(
+        "qemu-system-x86_64",
+        &[
+            "qemu-system-x86",
+            "qemu-system-common",
+            "qemu-system-data",
+            "seabios",
+        ],
+    ),
     unpacked("busybox", &["busybox-static"]),
     Tool::Kernel { series: "6.1" },
     Tool::Kernel { series: "6.12" },
