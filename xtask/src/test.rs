@@ -56,6 +56,9 @@ pub fn run(options: &Options) -> Result<()> {
     if options.all && options.args.is_empty() {
         vm::run(&vm::Options::default())?;
     }
+    if options.ferret.is_none() {
+        eprintln!("The Ferret conformance cases were left out; --ferret FILE runs them.");
+    }
     Ok(())
 }
 
