@@ -29,6 +29,24 @@ pub fn debug() -> Result<PathBuf> {
     Ok(target_dir()?.join("debug/fabricdns"))
 }
 
+/// Builds as little as the demonstration needs, and returns the program's path. The kernel
+/// programs are optimised in every build.
+pub fn demonstration() -> Result<PathBuf> {
+    setup::install(&[setup::BUILD])?;
+    eprintln!(
+        "Building without optimisation, etcd and Kubernetes; `cargo xtask build` leaves nothing out."
+    );
+    cargo()
+        .args([
+            "build",
+            "--locked",
+            "--package=fabricdns",
+            "--no-default-features",
+        ])
+        .checked()?;
+    Ok(target_dir()?.join("debug/fabricdns"))
+}
+
 /// Installs the last commit as `cargo install --git` does for a user, and returns the program.
 pub fn install_from_git() -> Result<PathBuf> {
     let target = target_dir()?;

@@ -13,7 +13,7 @@ pub fn run(args: &[OsString]) -> Result<()> {
     let mut command = if args.is_empty() {
         setup::install(&[setup::BUILD, setup::LAB])?;
         let mut xtask = as_root(env::current_exe()?)?;
-        xtask.arg("demo").arg(build::release()?);
+        xtask.arg("demo").arg(build::demonstration()?);
         xtask
     } else if needs_root(args, Path::new("/run/fabricdns").exists()) {
         as_root(build::release()?)?

@@ -17,6 +17,9 @@ pub trait Checked {
 
     /// Also captures standard output.
     fn text(&mut self) -> Result<String>;
+
+    /// Shows its output only if it fails.
+    fn quietly(&mut self) -> Result<()>;
 }
 
 impl Checked for Command {
@@ -32,6 +35,19 @@ impl Checked for Command {
             .with_context(|| format!("cannot run {}", self.get_program().display()))?;
         ensure!(output.status.success(), "{self:?}: {}", output.status);
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn quietly(&mut self) -> Result<()> {
+        let output = (self.output())
+            .with_context(|| format!("cannot run {}", self.get_program().display()))?;
+        let printed = [output.stdout, output.stderr].concat();
+        ensure!(
+            output.status.success(),
+            "{self:?}: {}\n{}",
+            output.status,
+            String::from_utf8_lossy(&printed)
+        );
+        Ok(())
     }
 }
 

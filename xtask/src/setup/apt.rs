@@ -49,7 +49,7 @@ pub fn install(packages: &BTreeSet<&str>) -> Result<()> {
         .args(["--no-install-recommends", "--no-remove", "--no-upgrade"])
         .args(["-o", "DPkg::Lock::Timeout=300"])
         .args(packages)
-        .checked()
+        .quietly()
 }
 
 /// Unpacks packages among the tools, where none of their scripts runs, and installs their libraries.
@@ -88,7 +88,7 @@ fn update_once() -> Result<()> {
     if UPDATED.swap(true, Ordering::Relaxed) {
         return Ok(());
     }
-    as_root("apt-get")?.args(["update", "-qq"]).checked()
+    as_root("apt-get")?.args(["update", "-qq"]).quietly()
 }
 
 fn missing_libraries(package: &str) -> Result<Vec<String>> {

@@ -96,7 +96,9 @@ fn install_crate(name: &str, version: &str) -> Result<()> {
     announce("installing with cargo", [format!("{name} {version}")]);
     cargo()
         .args(["install", "--locked", name, "--version", version])
-        .checked()
+        // Compiling it with optimisation takes longer than that ever saves.
+        .args(["--debug", "--config=profile.dev.debug=false"])
+        .quietly()
 }
 
 fn install_with_dnf(packages: &BTreeSet<&str>) -> Result<()> {
@@ -107,7 +109,7 @@ fn install_with_dnf(packages: &BTreeSet<&str>) -> Result<()> {
     as_root("dnf")?
         .args(["install", "--assumeyes", "--setopt=install_weak_deps=False"])
         .args(packages)
-        .checked()
+        .quietly()
 }
 
 fn install_from_conda_forge(packages: &BTreeSet<&str>) -> Result<()> {
