@@ -3,11 +3,14 @@
 #![doc(hidden)]
 
 pub mod admin;
+mod call;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod kernel;
+mod publish;
 pub mod remote;
 pub mod serve;
 pub mod sources;
+mod status;
 pub mod storage;

@@ -56,7 +56,7 @@ fn serve(reading: Reading) -> Option<Snapshot> {
         reading: Arc::new(reading),
         kind: LayerKind::Local,
     };
-    let (inventory, _) = Inventory::merge(Rules::from(&Config::default()), vec![layer], []).ok()?;
+    let inventory = Inventory::merge(Rules::from(&Config::default()), vec![layer], []).ok()?;
     let snapshot = Snapshot::first(inventory, 1);
     fabricdns::kernel::Image::of(&snapshot);
     Some(snapshot)

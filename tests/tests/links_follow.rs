@@ -1,7 +1,7 @@
 //! Addresses and interfaces that change under a running daemon.
 
 use std::{
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, UdpSocket},
     time::{Duration, Instant},
 };
 
@@ -44,6 +44,30 @@ fn a_standby_waits_for_its_listen_address_and_serves_it_within_a_second() {
         arrival.elapsed()
     );
     assert!(!lab.client().gets_probe());
+}
+
+#[test]
+fn a_floating_address_whose_port_is_taken_is_served_once_it_is_free() {
+    let lab = Lab::new();
+    let daemon = lab.head.probe_daemon("--interface eth0").start();
+    lab.head
+        .enter(|| std::fs::write("/proc/sys/net/ipv4/ip_nonlocal_bind", "1"))
+        .unwrap();
+    let other_server = lab.head.enter(|| UdpSocket::bind("10.1.0.100:53")).unwrap();
+    lab.head.run("ip address add 10.1.0.100/32 dev eth0");
+    let shows = |field: &str| daemon.status()[field].to_string().contains("10.1.0.100");
+    eventually("status warns", || shows("warnings"));
+    assert!(!shows("listen"));
+    let client = lab.node().client((Ipv4Addr::new(10, 1, 0, 100), 53));
+    assert!(
+        !client.gets_probe(),
+        "the kernel answers for the other server"
+    );
+
+    drop(other_server);
+    daemon.await_kernel_answers(&client);
+    assert!(client.gets_probe_over_tcp());
+    assert!(shows("listen") && !shows("warnings"));
 }
 
 #[test]

@@ -181,7 +181,10 @@ fn a_reload_applies_what_it_can_and_names_what_needs_a_restart() {
     assert_eq!(reply.answers[0].ttl, 42);
     assert!(client.addresses("node1.hpc.cluster").is_empty());
 
-    configure(&daemon, "allow = [\"10.0.0.0/8\"]\n");
+    configure(
+        &daemon,
+        &format!("allow = [\"10.0.0.0/8\"]\n{}", source("b")),
+    );
     daemon.process.signal(Signal::SIGHUP);
     eventually("loopback is refused", || {
         client.ask("node2.hpc.cluster", RecordType::A).code() == ResponseCode::Refused
@@ -200,6 +203,58 @@ fn bad_settings_or_a_mistyped_path_fail_the_reload_and_take_nothing_away() {
     }
     daemon.files.write("a", "10.1.0.9 node1\n");
     soon_serves(&client, "10.1.0.9");
+}
+
+#[test]
+fn a_reload_that_fails_applies_no_setting() {
+    let (daemon, client) = daemon();
+    let daemon = daemon.file("a", &hosts(1..2)).config(&source("a")).start();
+    let settings = "ttl = 7\nallow = ['192.0.2.0/24']\n[forward]\nupstreams = ['127.0.0.9']\n";
+    let fails_for = |path| {
+        configure(&daemon, &format!("{settings}{}", source(path)));
+        let error = daemon.cli(&["reload"]).failure(1);
+        assert!(error.contains("nothing is changed"), "{error}");
+        let reply = client.ask("node1.hpc.cluster", RecordType::A);
+        assert_eq!(reply.answers[0].ttl, 300);
+        assert_eq!(daemon.status()["upstreams"], serde_json::json!([]));
+    };
+    fails_for("typo");
+    fs::remove_file(daemon.files.path("a")).unwrap();
+    fails_for("a");
+}
+
+#[test]
+fn emptied_settings_are_held_back_until_they_are_forced() {
+    let (daemon, _) = daemon();
+    let daemon = daemon.inventory(&hosts(1..2));
+    let daemon = daemon
+        .config("[forward]\nupstreams = ['127.0.0.9']")
+        .start();
+    for toml in ["", "\n# to be written\n"] {
+        configure(&daemon, toml);
+        assert!(daemon.cli(&["reload"]).failure(1).contains("--force"));
+        assert_eq!(daemon.status()["upstreams"][0], "127.0.0.9:53");
+    }
+    daemon.run("reload --force");
+    assert_eq!(daemon.status()["upstreams"], serde_json::json!([]));
+    daemon.run("reload");
+}
+
+#[test]
+fn the_warning_of_an_unfinished_writer_goes_when_it_has_finished() {
+    let (daemon, _) = daemon();
+    let daemon = daemon.inventory("");
+    let mut file = File::create(daemon.files.path("inventory")).unwrap();
+    file.write_all(hosts(1..3).as_bytes()).unwrap();
+    let daemon = daemon.start();
+    let is_warned = || {
+        daemon.status()["warnings"]
+            .to_string()
+            .contains("open for writing")
+    };
+    assert!(is_warned());
+    drop(file);
+    eventually("the warning goes", || !is_warned());
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn a_full_disk_fails_an_edit_but_not_a_change_of_a_source() {
 }
 
 #[test]
-fn a_damaged_or_newer_file_is_reported_and_left_as_it_is() {
+fn damaged_edits_or_a_newer_file_are_reported_and_left_as_they_are() {
     const VERSION_AT: usize = 10;
     let (mut daemon, client) = start();
     daemon.run("host add a 10.1.4.1");
@@ -148,6 +148,9 @@ fn a_damaged_or_newer_file_is_reported_and_left_as_it_is() {
             (Vec::new(), "damaged"),
             (changed(VERSION_AT), "newer"),
         ] {
+            if cause == "damaged" && !path.ends_with("edits") {
+                continue;
+            }
             fs::write(&path, bytes).unwrap();
             let before = contents(&state);
             let log = daemon.refused();
@@ -159,6 +162,111 @@ fn a_damaged_or_newer_file_is_reported_and_left_as_it_is() {
     }
     daemon.restart(Signal::SIGTERM);
     assert_eq!(client.addresses("a.hpc.cluster"), ["10.1.4.1"]);
+}
+
+fn copies(daemon: &Daemon) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = contents(&daemon.files.path("state"));
+    files.retain(|path, _| !path.ends_with("edits"));
+    files
+}
+
+#[test]
+fn a_damaged_copy_is_reported_and_made_anew_from_its_source() {
+    let (mut daemon, client) = start();
+    let (path, good) = copies(&daemon).pop_first().unwrap();
+    for bytes in [&good[..good.len() - 1], b"", b"something else entirely"] {
+        daemon.process.stop(Signal::SIGTERM);
+        fs::write(&path, bytes).unwrap();
+        fs::write(path.with_extension("validity"), "").unwrap();
+        daemon.restart(Signal::SIGTERM);
+        daemon
+            .process
+            .wait_for_log(&format!("{} is damaged", path.display()));
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+        assert_eq!(fs::read(&path).unwrap(), good);
+    }
+}
+
+#[test]
+fn a_replica_with_a_damaged_validity_starts_and_stores_a_new_one() {
+    let machine = Machine::new("head");
+    let primary = on(&machine).0.inventory("10.1.1.1 node1\n");
+    let _primary = primary
+        .config("[transfer]\nallow = ['127.0.0.0/8']")
+        .start();
+    let source = "[[source]]\ntype = 'transfer'\nprimaries = ['127.0.0.1:5353']";
+    let replica = machine.daemon().config(source);
+    let mut replica = replica
+        .flags("--mode userspace --listen 127.0.0.2:5353")
+        .start();
+    replica.process.stop(Signal::SIGTERM);
+    let (validity, _) = copies(&replica).pop_last().unwrap();
+    assert!(validity.extension().is_some_and(|end| end == "validity"));
+    fs::write(&validity, "").unwrap();
+    replica.restart(Signal::SIGTERM);
+    replica.wait_for_healthy_sources();
+    let client = machine.client(([127, 0, 0, 2], 5353));
+    assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+    assert!(!fs::read(validity).unwrap().is_empty());
+}
+
+#[test]
+fn a_read_only_state_directory_is_served_from_and_refuses_edits_until_it_is_writable() {
+    for holds_edits in [true, false] {
+        let machine = Machine::new("head");
+        machine.run("mkdir /run/disk");
+        machine.run("mount -t tmpfs disk /run/disk");
+        let (daemon, client) = on(&machine);
+        let daemon = daemon.flags("--state-dir /run/disk");
+        let mut daemon = daemon.inventory("10.1.1.1 node1\n").start();
+        daemon.run("host add old 10.1.4.1");
+        daemon.process.stop(Signal::SIGTERM);
+        if !holds_edits {
+            machine.run("rm /run/disk/edits");
+        }
+        machine.run("mount -o remount,ro /run/disk");
+        daemon.files.write("inventory", "10.1.1.2 node1\n");
+        daemon.restart(Signal::SIGTERM);
+        assert_eq!(client.addresses("node1.hpc.cluster"), ["10.1.1.2"]);
+        assert_eq!(
+            client.addresses("old.hpc.cluster").len(),
+            usize::from(holds_edits)
+        );
+        assert!(
+            daemon.status()["warnings"]
+                .to_string()
+                .contains("Read-only")
+        );
+        let error = daemon.cli(&["host", "add", "new", "10.1.4.2"]).failure(1);
+        assert!(error.contains("Read-only"), "{error}");
+        assert!(client.addresses("new.hpc.cluster").is_empty());
+
+        machine.run("mount -o remount,rw /run/disk");
+        eventually("the warnings go", || {
+            daemon.status()["warnings"] == serde_json::json!([])
+        });
+        daemon.run("host add new 10.1.4.2");
+        daemon.restart(Signal::SIGKILL);
+        assert_eq!(daemon.status()["hosts"], 2 + usize::from(holds_edits));
+    }
+}
+
+#[test]
+fn the_copy_of_a_source_that_was_dropped_between_runs_is_deleted() {
+    let (daemon, _) = on(&Machine::new("head"));
+    let source = |name| format!("[[source]]\ntype = 'file'\npath = '{name}'\n");
+    let daemon = daemon
+        .file("a", "10.1.1.1 node1\n")
+        .file("b", "10.1.1.2 node2\n");
+    let mut daemon = daemon.config(&[source("a"), source("b")].concat()).start();
+    let foreign = daemon.files.write("state/source-notes", "not ours");
+    assert_eq!(copies(&daemon).len(), 3);
+    daemon.files.write("fabricdns.toml", source("b"));
+    fs::remove_file(daemon.files.path("b")).unwrap();
+    daemon.restart(Signal::SIGTERM);
+    assert_eq!(daemon.status()["hosts"], 1);
+    assert_eq!(copies(&daemon).len(), 2);
+    assert!(foreign.exists());
 }
 
 #[test]

@@ -12,20 +12,16 @@ use dns_names::{
 };
 use dns_wire::{Data, Name, RecordType, reverse, suffixes};
 
-use crate::{
-    config::Mode,
-    daemon::{Handle, Report},
-    kernel,
-};
+use crate::{admin::Monitor, config::Mode, kernel, status::Status};
 
 /// Walks all that the sources say, and so blocks.
-pub fn explain(daemon: &Handle, subject: &str) -> Result<String> {
-    let (snapshot, report) = (&daemon.served().snapshot.load_full(), &daemon.report());
+pub fn explain(monitor: &Monitor, subject: &str) -> Result<String> {
+    let (snapshot, status) = (&monitor.served.snapshot(), &monitor.reports.gather());
     let name = edits::record_name(subject, snapshot.domain())?;
     let mut explanation = Explanation {
-        upstreams: daemon.forwarder().upstreams_for(&name),
+        upstreams: monitor.forwarder.upstreams_for(&name),
         snapshot,
-        report,
+        status,
         stated_as: stated_as(snapshot, &name),
         name: &name,
         rows: Vec::new(),
@@ -52,7 +48,7 @@ fn stated_as(snapshot: &Snapshot, name: &Name) -> Name {
 
 struct Explanation<'a> {
     snapshot: &'a Snapshot,
-    report: &'a Report,
+    status: &'a Status,
     name: &'a Name,
     /// The name under which sources and edits give its records.
     stated_as: Name,
@@ -155,14 +151,14 @@ impl Explanation<'_> {
 
     /// The links on which the kernel answers this question, or why there is none.
     fn kernel_links(&self, record_type: RecordType) -> Result<String, String> {
-        let links: Vec<_> = (self.report.interfaces.iter())
+        let links: Vec<_> = (self.status.interfaces.iter())
             .filter(|link| link.mode != Mode::Userspace)
             .map(|link| format!("{} ({})", link.name, link.mode))
             .collect();
         if links.is_empty() {
             return Err("no interface has the program attached".into());
         }
-        if let Some(error) = &self.report.kernel_error {
+        if let Some(error) = &self.status.kernel_error {
             return Err(error.clone());
         }
         kernel::would_answer(self.snapshot, self.name, record_type)?;

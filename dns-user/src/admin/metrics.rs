@@ -5,6 +5,7 @@ use std::{
     convert::Infallible,
     future,
     net::{self, SocketAddr},
+    sync::Arc,
     time::Duration,
 };
 
@@ -25,8 +26,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{prometheus, status};
-use crate::daemon::Handle;
+use super::{Monitor, prometheus};
 
 const CONNECTIONS: usize = 32;
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
@@ -44,7 +44,7 @@ impl Listener {
             .with_context(|| format!("cannot serve metrics on {address} (--metrics)"))
     }
 
-    pub async fn serve(self, daemon: Handle) {
+    pub async fn serve(self, monitor: Arc<Monitor>) {
         let listener = match TcpListener::from_std(self.0) {
             Ok(listener) => listener,
             Err(error) => return log::error!("cannot serve metrics: {error}"),
@@ -62,14 +62,14 @@ impl Listener {
             {
                 oldest.abort();
             }
-            open.push_back(tokio::spawn(converse(stream, daemon.clone())));
+            open.push_back(tokio::spawn(converse(stream, monitor.clone())));
         }
     }
 }
 
-async fn converse(stream: TcpStream, daemon: Handle) {
+async fn converse(stream: TcpStream, monitor: Arc<Monitor>) {
     let service = service_fn(|request| {
-        let (code, text) = route(&request, &daemon);
+        let (code, text) = route(&request, &monitor);
         let mut response = Response::new(Full::<Bytes>::from(text));
         *response.status_mut() = code;
         response.headers_mut().insert(CONTENT_TYPE, TEXT);
@@ -85,17 +85,17 @@ async fn converse(stream: TcpStream, daemon: Handle) {
     }
 }
 
-fn route(request: &Request<Incoming>, daemon: &Handle) -> (StatusCode, String) {
+fn route(request: &Request<Incoming>, monitor: &Monitor) -> (StatusCode, String) {
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into());
     }
     match request.uri().path() {
-        "/metrics" => match prometheus::encode(&status(daemon)) {
+        "/metrics" => match prometheus::encode(&monitor.status()) {
             Ok(text) => (StatusCode::OK, text),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         },
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-        "/readyz" => match unreadiness(daemon) {
+        "/readyz" => match unreadiness(monitor) {
             None => (StatusCode::OK, "ok\n".into()),
             Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
         },
@@ -107,10 +107,10 @@ fn route(request: &Request<Incoming>, daemon: &Handle) -> (StatusCode, String) {
 }
 
 /// A broken source is no cause, since its last good copy is served.
-fn unreadiness(daemon: &Handle) -> Option<&'static str> {
-    let snapshot = daemon.served().snapshot.load();
+fn unreadiness(monitor: &Monitor) -> Option<&'static str> {
+    let snapshot = monitor.served.snapshot();
     if snapshot.table().zone_at(snapshot.domain().wire()) == Some(&Zone::Expired) {
         return Some("the copy of the domain has expired");
     }
-    (daemon.report().listen.is_empty()).then_some("there is no address to serve on")
+    (monitor.reports.gather().listen.is_empty()).then_some("there is no address to serve on")
 }

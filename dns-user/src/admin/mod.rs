@@ -5,8 +5,8 @@ pub mod doctor;
 pub mod explain;
 pub mod logger;
 pub mod metrics;
+mod monitor;
 mod prometheus;
-mod status;
 pub mod trace;
 
-pub use self::status::status;
+pub use self::monitor::Monitor;

@@ -1,85 +1,76 @@
-//! Gathers the daemon's figures.
+//! Gathers the daemon's figures. It can change nothing, and never waits for a change in progress.
+
+use std::{sync::Arc, time::Instant};
+
+use tokio::sync::watch;
 
 use crate::{
-    admin::control::status::{Counts, Forwarder, Interface, Queries, Source, Status, Upstream},
-    config,
-    daemon::{Handle, Report},
+    config::{self, Config},
+    kernel::Counters,
+    publish::Served,
+    serve::{QueryLog, forward::Forwarder},
+    status::{Counts, Queries, Reports, Status},
 };
 
-/// Never waits for a change in progress.
-pub fn status(daemon: &Handle) -> Status {
-    let report = daemon.report();
-    let snapshot = daemon.served().snapshot.load();
-    let interfaces = report.interfaces.iter().map(|interface| Interface {
-        name: interface.name.clone(),
-        mode: interface.mode.to_string(),
-        reason: interface.reason.clone(),
-    });
-    let sources = report.sources.iter().map(|health| Source {
-        name: health.name.clone(),
-        ok: health.error.is_none(),
-        error: health.error.clone(),
-        age_seconds: (health.confirmed).map(|time| time.elapsed().unwrap_or_default().as_secs()),
-    });
-    Status {
-        version: env!("CARGO_PKG_VERSION").into(),
-        pid: std::process::id(),
-        uptime_seconds: report.uptime.as_secs(),
-        domain: snapshot.domain().to_string(),
-        hosts: snapshot.table().hosts(),
-        names: snapshot.table().names(),
-        serial: snapshot.serial(),
-        upstreams: report.config.forward.upstreams.clone(),
-        pin_dir: report.config.pin_dir.display().to_string(),
-        interfaces: interfaces.collect(),
-        queries: queries(daemon, &report),
-        forwarder: forwarder(daemon),
-        sources: sources.collect(),
-        listen: report.listen,
-        kernel_error: report.kernel_error,
-        warnings: [config::warnings(&report.config), report.warnings].concat(),
-    }
+pub struct Monitor {
+    pub started: Instant,
+    /// The settings in force.
+    pub config: watch::Receiver<Arc<Config>>,
+    pub reports: Reports,
+    pub served: Served,
+    pub forwarder: Arc<Forwarder>,
+    pub query_log: Arc<QueryLog>,
+    /// `None` without a kernel program.
+    pub kernel_counters: Option<Counters>,
 }
 
-fn queries(daemon: &Handle, report: &Report) -> Queries {
-    let in_kernel = |are_answers: bool| -> Counts {
-        (report.kernel_counters.iter().flatten())
-            .filter(|(outcome, _)| outcome.is_answer() == are_answers)
-            .map(|&(outcome, count)| (outcome.label().into(), count))
-            .collect()
-    };
-    let outcomes = daemon.served().stats.read();
-    let sum = |are_forwarded: bool| -> u64 {
-        let outcomes = outcomes
-            .iter()
-            .filter(|(r, _)| r.is_forwarded() == are_forwarded);
-        outcomes.map(|(_, count)| count).sum()
-    };
-    let kernel_answers = in_kernel(true);
-    Queries {
-        kernel: kernel_answers.values().sum(),
-        userspace: sum(false),
-        forwarded: sum(true),
-        kernel_answers,
-        kernel_passed: in_kernel(false),
-        userspace_outcomes: outcomes
-            .iter()
-            .map(|&(r, count)| (r.label().into(), count))
-            .collect(),
+impl Monitor {
+    pub fn status(&self) -> Status {
+        let (config, snapshot) = (self.config.borrow().clone(), self.served.snapshot());
+        let reported = self.reports.gather();
+        let warnings = [
+            &config::warnings(&config),
+            &reported.warnings,
+            snapshot.warnings(),
+        ]
+        .concat();
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            domain: snapshot.domain().to_string(),
+            hosts: snapshot.table().hosts(),
+            names: snapshot.table().names(),
+            serial: snapshot.serial(),
+            upstreams: config.forward.upstreams.clone(),
+            pin_dir: config.pin_dir.display().to_string(),
+            queries: self.queries(),
+            forwarder: self.forwarder.status(),
+            warnings,
+            ..reported
+        }
     }
-}
 
-fn forwarder(daemon: &Handle) -> Forwarder {
-    let stats = daemon.forwarder().stats();
-    let upstreams = stats.upstreams.iter().map(|upstream| Upstream {
-        address: upstream.address.to_string(),
-        queries: upstream.queries,
-        failures: upstream.failures,
-        responsive: upstream.responsive,
-    });
-    Forwarder {
-        in_flight: stats.in_flight as u64,
-        cache_entries: stats.cache_entries as u64,
-        upstreams: upstreams.collect(),
+    fn queries(&self) -> Queries {
+        let mut queries = Queries::default();
+        let in_kernel = self.kernel_counters.as_ref().and_then(|c| c.read().ok());
+        for (outcome, count) in in_kernel.into_iter().flatten() {
+            let counts: &mut Counts = match outcome.is_answer() {
+                true => &mut queries.kernel_answers,
+                false => &mut queries.kernel_passed,
+            };
+            counts.insert(outcome.label().into(), count);
+        }
+        queries.kernel = queries.kernel_answers.values().sum();
+        for (reason, count) in self.query_log.counts() {
+            match reason.is_forwarded() {
+                true => queries.forwarded += count,
+                false => queries.userspace += count,
+            }
+            queries
+                .userspace_outcomes
+                .insert(reason.label().into(), count);
+        }
+        queries
     }
 }

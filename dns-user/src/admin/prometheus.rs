@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::admin::control::status::{Counts, Status};
+use crate::status::{Counts, Status};
 
 type Labels = Vec<(&'static str, String)>;
 type Sample = (Labels, u64);
@@ -129,7 +129,7 @@ impl Metrics {
             status.kernel_error.is_some().into(),
         );
         let modes = status.interfaces.iter().map(|interface| {
-            let (name, mode) = (interface.name.clone(), interface.mode.clone());
+            let (name, mode) = (interface.name.clone(), interface.mode.to_string());
             (vec![("interface", name), ("mode", mode)], 1)
         });
         self.gauges(

@@ -22,9 +22,8 @@ use tokio::{
 };
 
 use crate::{
-    daemon::Handle,
     kernel::{KernelEvent, Tracer},
-    serve::QueryEvent,
+    serve::{QueryEvent, QueryLog},
 };
 
 /// Events that a listener may be behind before it loses some.
@@ -33,14 +32,17 @@ const BATCH_BYTES: usize = 64 << 10;
 
 /// Lets any number of listeners share the kernel's one log.
 pub struct Hub {
-    daemon: Handle,
+    /// `None` without a kernel program.
+    tracer: Option<Arc<Mutex<Tracer>>>,
+    query_log: Arc<QueryLog>,
     kernel: Mutex<Weak<KernelFeed>>,
 }
 
 impl Hub {
-    pub fn new(daemon: Handle) -> Self {
+    pub fn new(tracer: Option<Tracer>, query_log: Arc<QueryLog>) -> Self {
         Self {
-            daemon,
+            tracer: tracer.map(|tracer| Arc::new(Mutex::new(tracer))),
+            query_log,
             kernel: Mutex::default(),
         }
     }
@@ -50,12 +52,12 @@ impl Hub {
         let mut shared = self.kernel.lock().await;
         let feed = match shared.upgrade() {
             Some(feed) => feed,
-            None => Arc::new(KernelFeed::start(self.daemon.tracer()).await?),
+            None => Arc::new(KernelFeed::start(self.tracer.clone()).await?),
         };
         *shared = Arc::downgrade(&feed);
         Ok(Listener {
             kernel: feed.events.subscribe(),
-            userspace: self.daemon.served().trace.subscribe(),
+            userspace: self.query_log.subscribe(),
             kernel_dropped: feed.dropped.load(Ordering::Relaxed),
             dropped: 0,
             feed,
@@ -193,10 +195,7 @@ fn line(
     outcome: &str,
 ) -> String {
     let time = humantime::format_rfc3339_millis(SystemTime::now());
-    let transport = match transport {
-        Transport::Udp => "udp",
-        Transport::Tcp => "tcp",
-    };
+    let transport = transport.label();
     let (name, record_type) = match question {
         Some((name, record_type)) => (name.to_string(), type_text(record_type)),
         None => ("-".into(), "-".into()),

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use dns_names::{
-    inventory::{Edits, Inventory, Layer},
+    inventory::{Edits, Inventory},
     snapshot::Snapshot,
 };
 
@@ -19,28 +19,17 @@ pub struct Findings {
 }
 
 pub fn read(config: &Config) -> Result<Findings> {
-    let (mut layers, mut warnings, mut errors) = (Vec::<Layer>::new(), Vec::new(), Vec::new());
-    for (name, result) in block_on(sources::read_all(config))? {
+    let (mut layers, mut errors) = (Vec::new(), Vec::new());
+    for result in block_on(sources::read_all(config))? {
         match result {
-            Ok(layer) => {
-                warnings.extend(layer.reading.warnings.to_vec());
-                layers.push(layer);
-            }
-            Err(error) => {
-                let error = format!("{error:#}");
-                errors.push(if error.contains(&name) {
-                    error
-                } else {
-                    format!("{name}: {error}")
-                });
-            }
+            Ok(layer) => layers.push(layer),
+            Err(error) => errors.push(format!("{error:#}")),
         }
     }
-    let (inventory, of_merge) = Inventory::merge(config.into(), layers, &Edits::new())?;
-    warnings.extend(of_merge.to_vec());
+    let inventory = Inventory::merge(config.into(), layers, &Edits::new())?;
     Ok(Findings {
+        warnings: inventory.warnings().to_vec(),
         inventory,
-        warnings,
         errors,
     })
 }

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use crate::{
-    config::{self, Config, Flags, Loaded, paths},
-    daemon,
-};
+use crate::{config::Flags, daemon};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,42 +23,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, socket: Option<PathBuf>) -> Result<()> {
-        let Loaded {
-            config, disabled, ..
-        } = load(&self.settings)?;
-        if let Some(reason) = disabled {
-            log::warn!("{reason}");
-            return Ok(());
-        }
-        let socket = socket.unwrap_or_else(paths::socket);
-        let is_state_temporary = paths::is_in_scratch_dir(&config.state_dir);
-        if is_state_temporary || paths::is_in_scratch_dir(&socket) {
-            paths::claim_scratch_dir()?;
-        }
-        if is_state_temporary {
-            log::warn!(
-                "this user has no home directory, so edits are kept in {}, which a reboot may \
-                 empty; give --state-dir",
-                config.state_dir.display()
-            );
-        }
-        daemon::serve(config, move || reread(&self.settings), socket)
+        daemon::serve(self.settings, socket)
     }
-}
-
-fn load(settings: &Flags) -> Result<Loaded> {
-    let loaded = config::load(settings)?;
-    loaded
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{warning}"));
-    Ok(loaded)
-}
-
-fn reread(settings: &Flags) -> Result<Config> {
-    let loaded = load(settings)?;
-    if loaded.disabled.is_some() {
-        bail!("dns_enabled is now false, which a reload does not apply; stop the daemon");
-    }
-    Ok(loaded.config)
 }

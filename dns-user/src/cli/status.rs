@@ -6,9 +6,9 @@ use anyhow::Result;
 use dns_names::text::{count, join, table};
 
 use super::{output, watch};
-use crate::admin::control::{
-    Client, Status,
-    status::{Counts, Queries, Source},
+use crate::{
+    admin::control::Client,
+    status::{Counts, Queries, Source, Status},
 };
 
 const WARNINGS_SHOWN: usize = 10;

@@ -12,7 +12,10 @@ use super::{
     output,
     status::{kernel_share, ranking},
 };
-use crate::admin::control::{Client, Status, status::Queries};
+use crate::{
+    admin::control::Client,
+    status::{Queries, Status},
+};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const ROWS_PER_HEADER: usize = 20;

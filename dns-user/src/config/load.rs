@@ -15,6 +15,8 @@ pub struct Loaded {
     pub warnings: Vec<String>,
     /// Says why nothing is to be served, if Omnia's file turns DNS off.
     pub disabled: Option<String>,
+    /// Whether the file is missing, or holds nothing but comments.
+    pub is_file_empty: bool,
 }
 
 pub fn load(flags: &Flags) -> Result<Loaded> {
@@ -23,10 +25,12 @@ pub fn load(flags: &Flags) -> Result<Loaded> {
         state_dir,
         ..Config::default()
     };
-    let mut disabled = None;
+    let (mut disabled, mut is_file_empty) = (None, true);
     let default = Some(Path::new(paths::CONFIG_FILE)).filter(|path| path.exists());
     if let Some(path) = flags.config.as_deref().or(default) {
         let text = read_text(path)?;
+        is_file_empty =
+            (text.lines().map(str::trim)).all(|line| line.is_empty() || line.starts_with('#'));
         match omnia::parse(&text) {
             None => file::apply(path, &text, &mut config)?,
             Some(omnia) => {
@@ -48,6 +52,7 @@ pub fn load(flags: &Flags) -> Result<Loaded> {
         config,
         warnings,
         disabled,
+        is_file_empty,
     })
 }
 

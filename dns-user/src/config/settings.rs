@@ -74,6 +74,16 @@ pub struct Forward {
     pub zones: BTreeMap<Name, Vec<SocketAddr>>,
 }
 
+impl Forward {
+    /// The upstreams of every name, those of `zones` too.
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        self.upstreams
+            .iter()
+            .chain(self.zones.values().flatten())
+            .copied()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     File(FileSource),
@@ -105,6 +115,14 @@ pub struct TransferSource {
     pub zone: Option<Name>,
     pub primaries: Vec<SocketAddr>,
     pub key: Option<Name>,
+}
+
+impl TransferSource {
+    /// A NOTIFY may come from any port of a primary.
+    pub fn has_primary(&self, sender: SocketAddr) -> bool {
+        let mut addresses = self.primaries.iter().map(SocketAddr::ip);
+        addresses.any(|address| address == sender.ip().to_canonical())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,12 +1,15 @@
 //! Tells the kernel and the service manager that the daemon is alive, however busy it is.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use sd_notify::NotifyState;
 use tokio::sync::watch;
 
 use super::tell_systemd;
-use crate::{kernel::Lease, sources::Surroundings};
+use crate::{config::Config, kernel::Lease, publish::time_left};
 
 const BEAT: Duration = Duration::from_secs(1);
 /// Keeps a short `linger` from lapsing between two beats.
@@ -17,7 +20,7 @@ pub(super) struct Heartbeat {
     pub lease: Option<Lease>,
     /// When the first of the served replicas expires.
     pub expiry: watch::Receiver<Option<SystemTime>>,
-    pub surroundings: Surroundings,
+    pub config: watch::Receiver<Arc<Config>>,
 }
 
 impl Heartbeat {
@@ -35,6 +38,7 @@ impl Heartbeat {
             }
             tokio::select! {
                 Ok(()) = self.expiry.changed() => {}
+                Ok(()) = self.config.changed() => {}
                 () = tokio::time::sleep(beat) => {}
             }
         }
@@ -44,18 +48,18 @@ impl Heartbeat {
         self.grant(self.linger().max(SHORTEST_LEASE));
     }
 
-    /// The last renewal, once [`Self::run`] has ended.
-    pub(super) fn start_lingering(&self) {
+    /// The last renewal, once [`Self::run`] has ended. Returns `linger`.
+    pub(super) fn start_lingering(&self) -> Duration {
         self.grant(self.linger());
+        self.linger()
     }
 
     fn linger(&self) -> Duration {
-        self.surroundings.config.load().linger
+        self.config.borrow().linger
     }
 
     fn grant(&self, wanted: Duration) {
-        let left = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
-        let duration = self.expiry.borrow().map_or(wanted, left).min(wanted);
+        let duration = time_left(*self.expiry.borrow(), wanted);
         if let Some(Err(error)) = self.lease.as_ref().map(|lease| lease.renew(duration)) {
             log::error!("{error:#}");
         }

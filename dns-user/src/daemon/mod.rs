@@ -1,51 +1,125 @@
-//! `fabricdns serve`: the tasks of a running daemon, and how they start and stop.
-//!
-//! ```text
-//! sources ─► intake ─┐
-//! Handle::edit ──────┼─► publisher ─► kernel tables, then the responder's snapshot
-//! links, reload ─────┘
-//! ```
+//! `fabricdns serve`: wires the tasks together, and stops them.
 
-mod handle;
 mod heartbeat;
-mod intake;
-mod publisher;
+mod network;
 mod reload;
-mod report;
-mod running;
-mod shared_edits;
 mod start;
-mod store;
-mod worker;
+mod supervision;
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use sd_notify::NotifyState;
-
-use self::running::Signals;
-pub use self::{
-    handle::{Applied, Handle},
-    reload::Reloaded,
-    report::Report,
+use tokio::{
+    runtime::{self, Runtime},
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+    task::spawn_blocking,
+    time::timeout,
 };
-use crate::config::Config;
 
-/// Serves until a signal says to stop. `reread` gives the settings anew for each reload.
-pub fn serve(config: Config, reread: impl Fn() -> Result<Config>, socket: PathBuf) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+use self::{heartbeat::Heartbeat, network::Network, supervision::Tasks};
+use crate::{config::Flags, publish::Queue};
+
+/// How long work in progress may hold up the exit. It may be stuck on a dead file system.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same for a start, which has acknowledged nothing.
+const ABANDON_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Serves until a signal says to stop.
+pub fn serve(flags: Flags, socket: Option<PathBuf>) -> Result<()> {
+    supervision::exit_on_panic();
+    let runtime = Runtime::new().context("cannot start threads")?;
     let result = runtime.block_on(async {
-        let mut signals = Signals::new().context("cannot handle signals")?;
-        let running = tokio::select! {
-            running = start::start(config, &socket) => running?,
-            _ = signals.stop.next() => return Ok(()),
-        };
-        tell_systemd(&[NotifyState::Ready]);
-        running.run(signals, reread).await
+        let (mut stop, hangup) = StopSignals::listen().context("cannot handle signals")?;
+        let (abandon, abandoned) = oneshot::channel::<()>();
+        // A start blocks on files, so it has a thread of its own and this one heeds the signals.
+        let mut starting = spawn_blocking(|| {
+            runtime::Handle::current().block_on(async {
+                tokio::select! {
+                    started = start::start(flags, socket, hangup) => started,
+                    _ = abandoned => Ok(None),
+                }
+            })
+        });
+        tokio::select! {
+            started = &mut starting => match started?? {
+                Some(daemon) => daemon.run(stop).await,
+                None => Ok(()),
+            },
+            _ = stop.next() => {
+                drop(abandon);
+                let _ = timeout(ABANDON_TIMEOUT, starting).await;
+                Ok(())
+            }
+        }
     });
-    // A thread may be stuck on a file system that does not answer.
     runtime.shutdown_background();
     result
+}
+
+struct Daemon {
+    network: Network,
+    queue: Queue,
+    heartbeat: Heartbeat,
+    tasks: Tasks,
+}
+
+impl Daemon {
+    async fn run(mut self, mut signals: StopSignals) -> Result<()> {
+        tell_systemd(&[NotifyState::Ready]);
+        let stop = tokio::select! {
+            stop = signals.next() => Ok(stop),
+            failure = self.tasks.failure() => Err(failure),
+            never = self.network.run() => match never {},
+        };
+        tell_systemd(&[NotifyState::Stopping]);
+        let _ = timeout(STOP_TIMEOUT, async {
+            self.tasks.stop().await;
+            self.queue.flush().await
+        })
+        .await;
+        if matches!(stop, Ok(Stop::Detach)) {
+            log::info!("stopping");
+            return self.network.links.detach();
+        }
+        let linger = humantime::format_duration(self.heartbeat.start_lingering());
+        match self.network.links.outlasts_daemon() {
+            true => log::info!("stopping; pinned programs answer on for {linger}"),
+            false => log::info!("stopping"),
+        }
+        stop.map(drop)
+    }
+}
+
+enum Stop {
+    Detach,
+    Linger,
+}
+
+struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl StopSignals {
+    /// Returns SIGHUP too, which must not end a daemon that is starting.
+    fn listen() -> io::Result<(Self, Signal)> {
+        // Past a limit on file size a write should fail, as on a full disk, and not end the daemon.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        let stop = Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        };
+        Ok((stop, signal(SignalKind::hangup())?))
+    }
+
+    async fn next(&mut self) -> Stop {
+        tokio::select! {
+            _ = self.interrupt.recv() => Stop::Detach,
+            _ = self.terminate.recv() => Stop::Linger,
+        }
+    }
 }
 
 fn tell_systemd(states: &[NotifyState]) {

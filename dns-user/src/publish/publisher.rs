@@ -1,5 +1,4 @@
-//! The one owner of the inventory. Every change is stored, and then goes to the kernel and the
-//! responder, in that order.
+//! Every change is stored, and then goes to the kernel and the responder, in that order.
 
 use std::{
     net::IpAddr,
@@ -15,97 +14,98 @@ use dns_names::{
     serial,
     snapshot::Snapshot,
 };
-use tokio::sync::watch;
+use ipnet::IpNet;
 
-use super::{Applied, handle::Planner, report::Bulletin, store::Store};
+use super::{Publication, Served};
 use crate::{
     config::Config,
-    kernel::{Reach, Tables, links::Links},
-    serve::{Served, forward},
+    kernel::{Endpoint, Reach, Tables},
+    status::{self, Reporter, Status},
+    storage::Store,
 };
 
 /// Rebuilding the kernel's tables is too costly to try every second.
 const KERNEL_RETRY: Duration = Duration::from_secs(10);
 
-/// Where, and to whom, we answer.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Audience {
-    reach: Reach,
-    server_addresses: Vec<IpAddr>,
+/// May be called again, if another head changes the shared edits first.
+pub(super) type Planner = Box<dyn Fn(&Snapshot) -> Result<Plan> + Send>;
+
+/// An edit that is stored and served.
+#[derive(Debug)]
+pub struct Applied {
+    pub serial: u32,
+    /// The names whose edit changed; none for a repeated command.
+    pub changed: usize,
+    pub notes: Vec<String>,
 }
 
-impl Audience {
-    pub(super) fn new(config: &Config, links: &Links) -> Self {
-        let reach = Reach {
-            endpoints: links.endpoints(),
-            allow: links.allow(config),
-            recursion: forward::has_upstreams(&config.forward),
-        };
-        Self {
-            reach,
-            server_addresses: links.server_addresses(),
-        }
-    }
+/// What depends on the machine's links.
+#[derive(Default, PartialEq, Eq)]
+pub struct Addresses {
+    pub endpoints: Vec<Endpoint>,
+    /// Those of `ns1`.
+    pub own: Vec<IpAddr>,
+    pub default_allow: Vec<IpNet>,
+}
 
-    fn policy(&self) -> Policy {
+impl Addresses {
+    fn policy(&self, config: &Config) -> Policy {
         Policy {
-            allow: self.reach.allow.clone(),
-            recursion: self.reach.recursion,
+            allow: config.allow.as_ref().unwrap_or(&self.default_allow).clone(),
+            recursion: config.forward.addresses().next().is_some(),
         }
     }
 }
 
-pub(super) struct Publisher {
+pub struct Publisher {
     snapshot: Arc<Snapshot>,
-    audience: Audience,
+    config: Arc<Config>,
+    addresses: Addresses,
     store: Store,
+    store_error: Option<String>,
     tables: Option<Tables>,
-    kernel_retry_at: Option<Instant>,
-    served: Arc<Served>,
-    snapshots: watch::Sender<Arc<Snapshot>>,
-    bulletin: Bulletin,
+    /// Why the tables are out of use, and when to try them again.
+    kernel_failure: Option<(String, Instant)>,
+    served: Served,
+    reporter: Reporter,
 }
 
 impl Publisher {
-    pub(super) fn new(
-        inventory: Inventory,
-        warnings: &Warnings,
+    pub fn new(
+        inventory: &Inventory,
+        config: Arc<Config>,
+        addresses: Addresses,
         store: Store,
-        audience: Audience,
-        bulletin: Bulletin,
+        reporter: Reporter,
     ) -> Self {
-        bulletin.post_warnings(all_warnings(&inventory, warnings));
-        let inventory = inventory.with_server_addresses(&audience.server_addresses);
+        let inventory = inventory.with_server_addresses(&addresses.own);
         let serial = serial::next(Some(store.serial()), SystemTime::now());
         let snapshot = Arc::new(Snapshot::first(inventory, serial));
+        status::log_new_warnings(&[], snapshot.warnings());
         let mut publisher = Self {
-            served: Arc::new(Served::new(snapshot.clone(), audience.policy())),
-            snapshots: watch::Sender::new(snapshot.clone()),
+            served: Served::new(Publication {
+                snapshot: snapshot.clone(),
+                policy: addresses.policy(&config),
+            }),
             snapshot,
-            audience,
+            config,
+            addresses,
             store,
+            store_error: None,
             tables: None,
-            kernel_retry_at: None,
-            bulletin,
+            kernel_failure: None,
+            reporter,
         };
         publisher.update_store();
         publisher
     }
 
-    pub(super) fn served(&self) -> Arc<Served> {
+    pub fn served(&self) -> Served {
         self.served.clone()
-    }
-
-    pub(super) fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
-        self.snapshots.subscribe()
     }
 
     pub(super) fn snapshot(&self) -> &Snapshot {
         &self.snapshot
-    }
-
-    pub(super) fn edit(&mut self, planner: &Planner) -> Result<Applied> {
-        self.apply(planner(&self.snapshot)?)
     }
 
     pub(super) fn apply(&mut self, Plan { changes, mut notes }: Plan) -> Result<Applied> {
@@ -124,36 +124,45 @@ impl Publisher {
         })
     }
 
-    /// Serves these layers under the edits. After an error all is as before. `keep` is called once
-    /// they are known to be good, and before any client has seen them.
-    pub(super) fn merge(
+    /// Serves these layers under these settings, in one step. After an error all is as before.
+    /// `keep` is called once the layers are known to be good, and before any client has seen them.
+    pub(super) fn serve(
         &mut self,
-        rules: Rules,
+        config: Arc<Config>,
         layers: Vec<Layer>,
         keep: impl FnOnce(),
     ) -> Result<()> {
-        let edits = self.snapshot.inventory().edits();
-        let (inventory, warnings) = Inventory::merge(rules, layers, edits.iter())?;
+        let old = self.snapshot.clone();
+        let (rules, inventory) = (Rules::from(&*config), old.inventory());
+        let inventory = if rules == *inventory.rules() && are_same(&layers, inventory.layers()) {
+            if self.addresses.policy(&config) == self.addresses.policy(&self.config) {
+                self.config = config;
+                return Ok(());
+            }
+            inventory.clone()
+        } else {
+            let merged = Inventory::merge(rules, layers, inventory.edits().iter())?;
+            merged.with_server_addresses(&self.addresses.own)
+        };
         keep();
-        self.bulletin
-            .post_warnings(all_warnings(&inventory, &warnings));
-        let inventory = inventory.with_server_addresses(&self.audience.server_addresses);
-        let before = self.snapshot.serial();
+        self.config = config;
         self.publish(self.successor(inventory));
+        status::log_new_warnings(old.warnings(), self.snapshot.warnings());
         let (hosts, serial) = (self.snapshot.table().hosts(), self.snapshot.serial());
-        if serial != before {
+        if serial != old.serial() {
             log::info!("serving {hosts} hosts, serial {serial}");
         }
         Ok(())
     }
 
-    pub(super) fn set_audience(&mut self, audience: Audience) {
-        if audience != self.audience {
-            self.audience = audience;
-            let inventory = self.snapshot.inventory();
-            let inventory = inventory.with_server_addresses(&self.audience.server_addresses);
+    pub(super) fn set_addresses(&mut self, addresses: Addresses) {
+        if addresses != self.addresses {
+            self.addresses = addresses;
+            let inventory = self
+                .snapshot
+                .inventory()
+                .with_server_addresses(&self.addresses.own);
             self.publish(self.successor(inventory));
-            self.served.policy.store(Arc::new(self.audience.policy()));
         }
     }
 
@@ -162,22 +171,18 @@ impl Publisher {
         self.update_kernel();
     }
 
-    /// The work that an acknowledgement need not wait for.
-    pub(super) fn tidy(&mut self) {
-        if let (None, Some(tables)) = (self.kernel_retry_at, &mut self.tables)
-            && let Err(error) = tables.settle()
-        {
-            self.note_kernel(Err(error));
+    /// Does what an acknowledgement need not wait for, and tries again what has failed.
+    pub(super) fn maintain(&mut self) {
+        match (&self.kernel_failure, &mut self.tables) {
+            (Some((_, retry_at)), _) if *retry_at <= Instant::now() => self.update_kernel(),
+            (None, Some(tables)) => {
+                let settled = tables.settle();
+                self.note_kernel(settled);
+            }
+            _ => {}
         }
-        self.store.compact(&self.snapshot);
-    }
-
-    /// Tries again what has failed.
-    pub(super) fn recover(&mut self) {
         self.update_store();
-        if self.kernel_retry_at.is_some_and(|at| at <= Instant::now()) {
-            self.update_kernel();
-        }
+        self.store.compact(&self.snapshot);
     }
 
     fn successor(&self, inventory: Inventory) -> Snapshot {
@@ -191,37 +196,50 @@ impl Publisher {
         let _old = std::mem::replace(&mut self.snapshot, Arc::new(snapshot));
         self.update_store();
         self.update_kernel();
-        self.served.snapshot.store(self.snapshot.clone());
-        self.snapshots.send_replace(self.snapshot.clone());
+        self.served.replace(Publication {
+            snapshot: self.snapshot.clone(),
+            policy: self.addresses.policy(&self.config),
+        });
     }
 
     fn update_store(&mut self) {
-        let outcome = self.store.catch_up(&self.snapshot);
-        (self.bulletin).post_outcome(|postings| &mut postings.journal_error, outcome);
+        let error = self.store.catch_up(&self.snapshot).err();
+        self.store_error = error.map(|error| format!("{error:#}"));
+        self.report();
     }
 
     fn update_kernel(&mut self) {
-        let outcome = match &mut self.tables {
-            Some(tables) => tables.publish(&self.snapshot, &self.audience.reach),
-            None => Ok(()),
+        let Policy { allow, recursion } = self.addresses.policy(&self.config);
+        let reach = Reach {
+            endpoints: self.addresses.endpoints.clone(),
+            allow,
+            recursion,
         };
+        let outcome = (self.tables.as_mut()).map_or(Ok(()), |t| t.publish(&self.snapshot, &reach));
         self.note_kernel(outcome);
     }
 
     fn note_kernel(&mut self, outcome: Result<()>) {
-        self.kernel_retry_at = outcome.is_err().then(|| Instant::now() + KERNEL_RETRY);
-        let outcome = outcome.context("the kernel's tables cannot be updated");
-        (self.bulletin).post_outcome(|postings| &mut postings.kernel_error, outcome);
+        let error = outcome
+            .context("the kernel's tables cannot be updated")
+            .err();
+        self.kernel_failure = error.map(|e| (format!("{e:#}"), Instant::now() + KERNEL_RETRY));
+        self.report();
+    }
+
+    fn report(&self) {
+        self.reporter.report(Status {
+            kernel_error: self.kernel_failure.clone().map(|(error, _)| error),
+            warnings: self.store_error.iter().cloned().collect(),
+            ..Status::default()
+        });
     }
 }
 
-fn all_warnings(inventory: &Inventory, of_merge: &Warnings) -> Vec<String> {
-    let mut all = Warnings::default();
-    for layer in inventory.layers() {
-        all.append(&layer.reading.warnings);
-    }
-    all.append(of_merge);
-    all.to_vec()
+fn are_same(ours: &[Layer], theirs: &[Layer]) -> bool {
+    let is_same =
+        |(a, b): (&Layer, &Layer)| Arc::ptr_eq(&a.reading, &b.reading) && a.kind == b.kind;
+    ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
 }
 
 fn abridged(warnings: &Warnings) -> Vec<String> {

@@ -1,65 +1,68 @@
-//! The thread that owns the [`Publisher`], so that no merge or sync holds up an async thread.
+//! The jobs of the thread that owns the [`Publisher`], so that no merge or sync holds up an async
+//! thread. They run one at a time, in the order they came.
 
-use std::{thread, time::Duration};
+use std::{
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::publisher::Publisher;
+use super::{Addresses, Publisher};
+use crate::{call::STOPPING, kernel::Tables};
 
-pub(super) const STOPPING: &str = "the daemon is stopping";
+/// How soon what has failed is tried again, if no job comes.
+const RETRY: Duration = Duration::from_secs(1);
 
 type Job = Box<dyn FnOnce(&mut Publisher) + Send>;
 
-/// The queue is short without a bound, since all but changes of links wait for their job.
+/// It is short without a bound, since all but changes of addresses wait for their job.
 #[derive(Clone)]
-pub(super) struct Worker(mpsc::UnboundedSender<Job>);
+pub struct Queue(mpsc::Sender<Job>);
 
-impl Worker {
-    pub(super) fn start(mut publisher: Publisher) -> Result<Self> {
-        let (sender, mut jobs) = mpsc::unbounded_channel::<Job>();
-        let work = move || {
-            while let Some(job) = jobs.blocking_recv() {
-                job(&mut publisher);
-                publisher.tidy();
+impl Queue {
+    pub fn start(mut publisher: Publisher) -> Result<Self> {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        let work = move || loop {
+            match jobs.recv_timeout(RETRY) {
+                Ok(job) => job(&mut publisher),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
             }
+            publisher.maintain();
         };
         let builder = thread::Builder::new().name("publisher".into());
         builder.spawn(work).context("cannot start a thread")?;
         Ok(Self(sender))
     }
 
-    /// Queues a job. They run one at a time, in the order they came.
-    pub(super) fn send(&self, job: impl FnOnce(&mut Publisher) + Send + 'static) {
-        // The main loop notices if the thread has ended.
-        let _ = self.0.send(Box::new(job));
+    pub fn set_addresses(&self, addresses: Addresses) {
+        self.send(|publisher| publisher.set_addresses(addresses));
     }
 
-    pub(super) async fn run<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Publisher) -> T + Send + 'static,
-    ) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.send(|publisher| drop(reply.send(job(publisher))));
-        answer.await.ok().context(STOPPING)
+    /// With `None` the kernel is no longer kept up to date.
+    pub fn set_tables(&self, tables: Option<Tables>) {
+        self.send(|publisher| publisher.set_tables(tables));
     }
 
-    /// Like [`Self::run`], for a job that can fail.
+    /// Returns once all earlier jobs are done.
+    pub async fn flush(&self) -> Result<()> {
+        self.call(|_| Ok(())).await
+    }
+
     pub(super) async fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Publisher) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(job).await?
+        let (reply, outcome) = oneshot::channel();
+        self.send(|publisher| drop(reply.send(job(publisher))));
+        outcome.await.ok().context(STOPPING)?
     }
 
-    pub(super) async fn recover_for_ever(self) {
-        while self.run(Publisher::recover).await.is_ok() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    }
-
-    /// Returns if the thread has ended.
-    pub(super) async fn ended(&self) {
-        self.0.closed().await;
+    fn send(&self, job: impl FnOnce(&mut Publisher) + Send + 'static) {
+        // The thread ends only with the process.
+        let _ = self.0.send(Box::new(job));
     }
 }

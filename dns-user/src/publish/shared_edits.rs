@@ -11,65 +11,33 @@ use dns_names::{
 };
 use tokio::{
     sync::mpsc,
-    task::JoinSet,
     time::{Instant, timeout_at},
 };
 
 use super::{
-    Applied,
-    handle::{Planner, Reply, ask},
-    report::{Bulletin, log_health},
-    worker::Worker,
+    Editor, Queue,
+    publisher::{Applied, Planner},
 };
 use crate::{
-    sources::Health,
+    call::{self, Calls},
+    status::{Reporter, Source, Status},
     storage::etcd::{Commit, SharedEdits, Update},
 };
 
 /// How long an edit waits for a connection, or for its turn among the heads.
-const PATIENCE: Duration = Duration::from_secs(8);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
 const UPDATES_QUEUED: usize = 64;
 
-struct Job {
+pub(super) struct Job {
     planner: Planner,
     deadline: Instant,
-    reply: Reply<Applied>,
 }
 
-#[derive(Clone)]
-pub(super) struct Sender(mpsc::Sender<Job>);
-
-impl Sender {
-    pub(super) async fn edit(&self, planner: Planner) -> Result<Applied> {
-        let deadline = Instant::now() + PATIENCE;
-        ask(&self.0, |reply| Job {
-            planner,
-            deadline,
-            reply,
-        })
-        .await
+impl Job {
+    pub(super) fn new(planner: Planner) -> Self {
+        let deadline = Instant::now() + COMMIT_TIMEOUT;
+        Self { planner, deadline }
     }
-}
-
-pub(super) fn start(
-    etcd: SharedEdits,
-    worker: &Worker,
-    bulletin: &Bulletin,
-    tasks: &mut JoinSet<()>,
-) -> Sender {
-    let (update_sender, updates) = mpsc::channel(UPDATES_QUEUED);
-    let (job_sender, jobs) = mpsc::channel(1);
-    tasks.spawn(etcd.clone().follow(update_sender));
-    let mirror = Mirror {
-        etcd,
-        updates,
-        position: Position::Unknown,
-        worker: worker.clone(),
-        bulletin: bulletin.clone(),
-    };
-    bulletin.lock().shared_edits = Some(health(Some("it has not answered yet".into())));
-    tasks.spawn(mirror.run(jobs));
-    Sender(job_sender)
 }
 
 /// How the served edits stand to etcd's.
@@ -81,26 +49,63 @@ enum Position {
     At(i64),
 }
 
-struct Mirror {
+/// Keeps the served edits equal to etcd's.
+pub struct Mirror {
     etcd: SharedEdits,
     updates: mpsc::Receiver<Update>,
     position: Position,
-    worker: Worker,
-    bulletin: Bulletin,
+    queue: Queue,
+    error: Option<String>,
+    reporter: Reporter,
 }
 
 impl Mirror {
-    async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
+    /// Returns the channel for edits, and the task that serves it.
+    pub fn start(
+        etcd: SharedEdits,
+        queue: Queue,
+        reporter: Reporter,
+    ) -> (Editor, impl Future<Output = ()>) {
+        let (update_sender, updates) = mpsc::channel(UPDATES_QUEUED);
+        let (caller, jobs) = call::channel();
+        let following = etcd.clone().follow(update_sender);
+        let mut mirror = Self {
+            etcd,
+            updates,
+            position: Position::Unknown,
+            queue,
+            error: None,
+            reporter,
+        };
+        mirror.report(Some("it has not answered yet".into()));
+        let task = async {
+            tokio::select! {
+                () = following => {}
+                () = mirror.run(jobs) => {}
+            }
+        };
+        (Editor::shared(caller), task)
+    }
+
+    async fn run(mut self, mut jobs: Calls<Job, Applied>) {
         loop {
             tokio::select! {
                 biased;
                 Some(update) = self.updates.recv() => self.absorb(update).await,
-                Some(job) = jobs.recv() => {
-                    let _ = job.reply.send(self.edit(job.planner, job.deadline).await);
+                Some((job, reply)) = jobs.recv() => {
+                    let _ = reply.send(self.edit(job.planner, job.deadline).await);
                 }
                 else => return,
             }
         }
+    }
+
+    fn report(&mut self, error: Option<String>) {
+        self.error.clone_from(&error);
+        self.reporter.report(Status {
+            sources: vec![Source::new("edits:etcd".into(), error)],
+            ..Status::default()
+        });
     }
 
     async fn absorb(&mut self, update: Update) {
@@ -122,9 +127,7 @@ impl Mirror {
             },
             Update::Failed(error) => Err(error),
         };
-        let new = health(outcome.err().map(|error| format!("{error:#}")));
-        let old = self.bulletin.lock().shared_edits.replace(new.clone());
-        log_health(old.as_ref(), &new);
+        self.report(outcome.err().map(|error| format!("{error:#}")));
     }
 
     async fn adopt(&mut self, revision: i64, edits: Edits) -> Result<()> {
@@ -139,16 +142,16 @@ impl Mirror {
     ) -> Result<()> {
         // Later steps would build on one that is missing, so a failure ends the following.
         self.position = Position::Unknown;
-        (self.worker.call(|p| p.apply(changes(p.snapshot()).into()))).await?;
+        (self.queue.call(|p| p.apply(changes(p.snapshot()).into()))).await?;
         self.position = Position::At(revision);
         Ok(())
     }
 
     /// An etcd that has never held edits, or has lost them, gets ours rather than wiping them.
     async fn seed(&mut self) -> Result<()> {
-        let ours = self.worker.run(|publisher| {
+        let ours = self.queue.call(|publisher| {
             let edits = publisher.snapshot().inventory().edits().iter();
-            (edits.map(|(name, edit)| (name.clone(), Some(edit.clone())))).collect::<Changes>()
+            Ok((edits.map(|(name, edit)| (name.clone(), Some(edit.clone())))).collect::<Changes>())
         });
         let ours = ours.await?;
         if ours.is_empty() {
@@ -168,7 +171,7 @@ impl Mirror {
             if let Position::At(based_on) = self.position
                 && Instant::now() < deadline
             {
-                let planned = self.worker.call(move |publisher| {
+                let planned = self.queue.call(move |publisher| {
                     let snapshot = publisher.snapshot();
                     let plan = planner(snapshot).and_then(|plan| {
                         // What no head could serve must not reach etcd.
@@ -184,15 +187,13 @@ impl Mirror {
                 let changes = plan.as_ref().map_or(&none, |plan| &plan.changes);
                 if let Commit::Committed { revision } = self.etcd.commit(based_on, changes).await? {
                     let plan = plan?;
-                    let applied = self.worker.call(|publisher| publisher.apply(plan)).await?;
+                    let applied = self.queue.call(|publisher| publisher.apply(plan)).await?;
                     self.position = Position::At(revision);
                     return Ok(applied);
                 }
             }
             let Ok(Some(update)) = timeout_at(deadline, self.updates.recv()).await else {
-                let health = self.bulletin.lock().shared_edits.clone();
-                let cause = health.and_then(|health| health.error);
-                let cause = cause.unwrap_or_else(|| "it is too busy; try again".into());
+                let cause = self.error.as_deref().unwrap_or("it is too busy; try again");
                 bail!("nothing is changed, since etcd cannot store the edit: {cause}");
             };
             self.absorb(update).await;
@@ -200,14 +201,6 @@ impl Mirror {
                 self.absorb(update).await;
             }
         }
-    }
-}
-
-fn health(error: Option<String>) -> Health {
-    Health {
-        name: "edits:etcd".into(),
-        error,
-        confirmed: None,
     }
 }
 

@@ -5,8 +5,7 @@ use std::{mem, net::SocketAddr, sync::Arc};
 use arc_swap::Guard;
 use dns_names::{
     responder,
-    responder::{Action, Forwarding, Policy, Query, Reason, Reply, Transport},
-    snapshot::Snapshot,
+    responder::{Action, Forwarding, Query, Reason, Reply, Transport},
 };
 use futures_util::{
     FutureExt, StreamExt,
@@ -15,14 +14,18 @@ use futures_util::{
 use hickory_proto::op::ResponseCode;
 use tokio::runtime::Handle;
 
-use super::{Quota, Served};
-use crate::serve::{forward::Forwarder, transfer};
+use super::{QueryLog, Quota};
+use crate::{
+    publish::{Publication, Served},
+    serve::{forward::Forwarder, transfer},
+};
 
 /// Messages that may wait for the transfer service.
 const TRANSFER_MESSAGES: usize = 2048;
 
 pub struct Dispatcher {
-    served: Arc<Served>,
+    served: Served,
+    log: Arc<QueryLog>,
     forwarder: Arc<Forwarder>,
     transfers: Arc<transfer::Service>,
     transfer_quota: Quota,
@@ -33,8 +36,7 @@ pub struct Dispatcher {
 /// What is served at one moment, loaded once for a batch of messages.
 pub struct View<'a> {
     dispatcher: &'a Dispatcher,
-    snapshot: Guard<Arc<Snapshot>>,
-    policy: Guard<Arc<Policy>>,
+    current: Guard<Arc<Publication>>,
     is_traced: bool,
 }
 
@@ -61,12 +63,14 @@ enum Work {
 
 impl Dispatcher {
     pub fn new(
-        served: Arc<Served>,
+        served: Served,
+        log: Arc<QueryLog>,
         forwarder: Arc<Forwarder>,
         transfers: Arc<transfer::Service>,
     ) -> Self {
         Self {
             served,
+            log,
             forwarder,
             transfers,
             transfer_quota: Quota::new(TRANSFER_MESSAGES),
@@ -77,9 +81,8 @@ impl Dispatcher {
     pub fn view(&self) -> View<'_> {
         View {
             dispatcher: self,
-            snapshot: self.served.snapshot.load(),
-            policy: self.served.policy.load(),
-            is_traced: self.served.is_traced(),
+            current: self.served.load(),
+            is_traced: self.log.is_traced(),
         }
     }
 
@@ -132,16 +135,15 @@ impl Dispatcher {
     }
 
     fn record(&self, deferred: &Deferred, reason: Reason) {
-        self.served.stats.count(reason);
-        if self.served.is_traced() {
+        self.log.count(reason);
+        if self.log.is_traced() {
             let Deferred {
                 client,
                 transport,
                 query,
                 ..
             } = deferred;
-            self.served
-                .emit(client.ip(), *transport, Some(query), reason);
+            self.log.emit(client.ip(), *transport, Some(query), reason);
         }
     }
 }
@@ -159,9 +161,9 @@ impl Deferred {
 impl Drop for View<'_> {
     /// A snapshot that was replaced meanwhile may be ours to free, which takes long if it is large.
     fn drop(&mut self) {
-        let current = self.dispatcher.served.snapshot.load();
-        if !Arc::ptr_eq(&current, &self.snapshot) {
-            let replaced = Guard::into_inner(mem::replace(&mut self.snapshot, current));
+        let current = self.dispatcher.served.load();
+        if !Arc::ptr_eq(&current, &self.current) {
+            let replaced = Guard::into_inner(mem::replace(&mut self.current, current));
             self.dispatcher.runtime.spawn_blocking(|| drop(replaced));
         }
     }
@@ -185,10 +187,16 @@ impl View<'_> {
             transfers,
             ..
         } = self.dispatcher;
-        let action = match responder::screen(&self.policy, client, transport, &query, out) {
+        let action = match responder::screen(&self.current.policy, client, transport, &query, out) {
             Some(action) => action,
             None if transfers.owns(&query.name) => Action::Transfer,
-            None => responder::answer(&self.snapshot, &self.policy, transport, &query, out),
+            None => responder::answer(
+                &self.current.snapshot,
+                &self.current.policy,
+                transport,
+                &query,
+                out,
+            ),
         };
         let work = match action {
             Action::Ignore(reason) => return self.ignore(client, transport, reason),
@@ -204,7 +212,7 @@ impl View<'_> {
                 return Handled::Reply;
             }
         };
-        let recursion = self.policy.recursion;
+        let recursion = self.current.policy.recursion;
         Handled::Later(Box::new(Deferred {
             query,
             client,
@@ -226,10 +234,10 @@ impl View<'_> {
         query: Option<&Query>,
         reason: Reason,
     ) {
-        let served = &self.dispatcher.served;
-        served.stats.count(reason);
+        let log = &self.dispatcher.log;
+        log.count(reason);
         if self.is_traced {
-            served.emit(client.ip(), transport, query, reason);
+            log.emit(client.ip(), transport, query, reason);
         }
     }
 }

@@ -6,8 +6,8 @@ mod datagrams;
 mod descriptors;
 mod dispatch;
 pub mod forward;
+mod query_log;
 mod quota;
-mod served;
 mod tcp;
 pub mod transfer;
 mod udp;
@@ -18,7 +18,7 @@ use std::{collections::HashMap, io, net::SocketAddr, sync::Arc};
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 
-pub use self::served::{QueryEvent, Served, Stats};
+pub use self::query_log::{QueryEvent, QueryLog};
 use self::{
     connections::Connections,
     dispatch::Dispatcher,
@@ -29,6 +29,7 @@ pub(crate) use self::{
     descriptors::BUDGET,
     quota::{Quota, Slot},
 };
+use crate::publish::Served;
 
 /// Dropping it closes every socket.
 pub struct Server {
@@ -46,33 +47,34 @@ struct Workers {
 impl Server {
     /// Must be called inside the runtime that is to do the forwarding and the transfers.
     pub fn new(
-        served: Arc<Served>,
+        served: Served,
+        log: Arc<QueryLog>,
         forwarder: Arc<Forwarder>,
         transfers: Arc<transfer::Service>,
     ) -> Self {
         Self {
             listeners: HashMap::new(),
             workers: None,
-            dispatcher: Arc::new(Dispatcher::new(served, forwarder, transfers)),
+            dispatcher: Arc::new(Dispatcher::new(served, log, forwarder, transfers)),
             connections: Connections::new(BUDGET.tcp_connections),
         }
     }
 
-    /// Listens on these addresses, over UDP and TCP, and on no others. If one cannot be bound,
-    /// the rest still are, and the first error is returned.
+    /// Listens on these addresses, over UDP and TCP, and on no others. It returns those that could
+    /// not be bound, which the next call tries again.
     ///
     /// Wildcards must have been replaced by the addresses that they stand for: a socket for each
     /// is what makes every reply come from the address that was asked.
-    pub fn listen(&mut self, addresses: &[SocketAddr]) -> Result<()> {
+    pub fn listen(&mut self, addresses: &[SocketAddr]) -> Vec<(SocketAddr, anyhow::Error)> {
         self.listeners
             .retain(|address, _| addresses.contains(address));
-        let mut result = Ok(());
+        let mut failures = Vec::new();
         for &address in addresses {
             if !self.listeners.contains_key(&address) {
-                result = result.and(self.open(address));
+                failures.extend(self.open(address).err().map(|error| (address, error)));
             }
         }
-        result
+        failures
     }
 
     fn open(&mut self, address: SocketAddr) -> Result<()> {

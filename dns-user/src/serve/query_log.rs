@@ -1,19 +1,12 @@
-//! What the daemon shares with the threads that answer: names and policy in, counts and traces out.
+//! Counts of the messages that reach userspace, and events for `trace`.
 
 use std::{
     array,
     net::IpAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
-use arc_swap::ArcSwap;
-use dns_names::{
-    responder::{Policy, Query, Reason, Transport},
-    snapshot::Snapshot,
-};
+use dns_names::responder::{Query, Reason, Transport};
 use dns_wire::{Name, RecordType};
 use tokio::sync::broadcast;
 
@@ -21,13 +14,15 @@ use tokio::sync::broadcast;
 const TRACE_BACKLOG: usize = 4096;
 const SHARDS: usize = 64;
 
-pub struct Served {
-    pub snapshot: ArcSwap<Snapshot>,
-    pub policy: ArcSwap<Policy>,
-    pub stats: Stats,
+pub struct QueryLog {
+    /// Threads count apart, to share no cache line.
+    counts: Box<[Shard; SHARDS]>,
     /// No event is made while nobody has subscribed.
-    pub trace: broadcast::Sender<QueryEvent>,
+    trace: broadcast::Sender<QueryEvent>,
 }
+
+#[repr(align(128))]
+struct Shard([AtomicU64; Reason::ALL.len()]);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct QueryEvent {
@@ -38,14 +33,36 @@ pub struct QueryEvent {
     pub reason: Reason,
 }
 
-impl Served {
-    pub fn new(snapshot: Arc<Snapshot>, policy: Policy) -> Self {
+impl Default for QueryLog {
+    fn default() -> Self {
+        let shard = |_| Shard(array::from_fn(|_| AtomicU64::new(0)));
         Self {
-            snapshot: ArcSwap::new(snapshot),
-            policy: ArcSwap::from_pointee(policy),
-            stats: Stats::default(),
+            counts: Box::new(array::from_fn(shard)),
             trace: broadcast::Sender::new(TRACE_BACKLOG),
         }
+    }
+}
+
+impl QueryLog {
+    pub fn counts(&self) -> impl Iterator<Item = (Reason, u64)> {
+        let sum = |reason| {
+            self.counts
+                .iter()
+                .map(move |shard| shard.0[reason as usize].load(Relaxed))
+        };
+        Reason::ALL
+            .iter()
+            .map(move |&reason| (reason, sum(reason).sum()))
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<QueryEvent> {
+        self.trace.subscribe()
+    }
+
+    pub(super) fn count(&self, reason: Reason) {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
+        self.counts[SHARD.with(|shard| *shard)].0[reason as usize].fetch_add(1, Relaxed);
     }
 
     /// Takes a lock, so the UDP threads ask once for each batch.
@@ -69,58 +86,5 @@ impl Served {
             record_type: query.and_then(Query::record_type),
             reason,
         });
-    }
-}
-
-/// Counts of the messages that reached userspace. Threads count apart, to share no cache line.
-pub struct Stats(Box<[Shard; SHARDS]>);
-
-#[repr(align(128))]
-struct Shard([AtomicU64; Reason::ALL.len()]);
-
-impl Default for Stats {
-    fn default() -> Self {
-        let shard = |_| Shard(array::from_fn(|_| AtomicU64::new(0)));
-        Self(Box::new(array::from_fn(shard)))
-    }
-}
-
-impl Stats {
-    pub(super) fn count(&self, reason: Reason) {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
-        self.0[SHARD.with(|shard| *shard)].0[reason as usize].fetch_add(1, Relaxed);
-    }
-
-    pub fn read(&self) -> Vec<(Reason, u64)> {
-        Reason::ALL
-            .iter()
-            .map(|&reason| (reason, self.get(reason)))
-            .collect()
-    }
-
-    /// Queries that userspace answered without the forwarder.
-    pub fn userspace(&self) -> u64 {
-        self.sum(|reason| !reason.is_forwarded() && !reason.is_ignored())
-    }
-
-    /// Queries that the forwarder answered, from its cache too.
-    pub fn forwarded(&self) -> u64 {
-        self.sum(Reason::is_forwarded)
-    }
-
-    fn get(&self, reason: Reason) -> u64 {
-        self.0
-            .iter()
-            .map(|shard| shard.0[reason as usize].load(Relaxed))
-            .sum()
-    }
-
-    fn sum(&self, include: impl Fn(Reason) -> bool) -> u64 {
-        let reasons = Reason::ALL
-            .iter()
-            .copied()
-            .filter(|&reason| include(reason));
-        reasons.map(|reason| self.get(reason)).sum()
     }
 }

@@ -4,7 +4,8 @@
 //! that sees a swapped symlink anywhere in the path, a new mount, and a write from an NFS client.
 
 use std::{
-    fs, iter,
+    convert::Infallible,
+    fs, future, iter,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     thread,
@@ -18,7 +19,7 @@ use dns_names::{
 };
 use dns_wire::Name;
 
-use super::{Feed, writers::Writers};
+use super::{Feed, Reread, writers::Writers};
 use crate::config::FileSource;
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -27,49 +28,53 @@ const QUIET: Duration = Duration::from_millis(200);
 /// The coarsest tick of file times. A write after it is sure to change them.
 const TICK: Duration = Duration::from_millis(10);
 /// How long a writer may take before it is reported.
-const PATIENCE: Duration = Duration::from_secs(2);
+const WRITER_TIMEOUT: Duration = Duration::from_secs(2);
 /// A failure may lie in an included file that is not watched, so it is tried again.
 const RETRY: Duration = Duration::from_millis(500);
 
-pub(super) async fn follow(settings: FileSource, feed: Feed) {
-    let mut watch = Watch::new(settings, feed.domain().clone());
-    let mut occasion = match feed.previous() {
-        Some(_) => Occasion::Restart,
-        None => Occasion::FirstStart,
+pub(super) async fn follow(settings: FileSource, domain: Name, feed: Feed) -> Infallible {
+    let mut watch = Watch::new(settings, domain);
+    let mut trigger = match feed.previous() {
+        Some(_) => Trigger::Restart,
+        None => Trigger::FirstStart,
     };
     loop {
-        let look = tokio::task::spawn_blocking(move || (watch.look(occasion), watch));
-        let Ok(looked) = look.await else { return };
+        let look = tokio::task::spawn_blocking(move || (watch.look(trigger), watch));
+        let Ok(looked) = look.await else {
+            // The process is ending.
+            return future::pending().await;
+        };
         watch = looked.1;
         match looked.0 {
-            Some(Ok(reading)) => feed.read(reading).await,
-            Some(Err(error)) => feed.failed(error).await,
+            Some(Ok(reading)) => feed.read(reading),
+            Some(Err(error)) => feed.failed(error),
             None => {}
         }
-        occasion = match tokio::time::timeout(INTERVAL, feed.poked()).await {
-            Ok(()) if feed.is_forced() => Occasion::ForcedReload,
-            Ok(()) => Occasion::Reload,
-            Err(_) => Occasion::Routine,
+        trigger = match tokio::time::timeout(INTERVAL, feed.reread_requested()).await {
+            Ok(Reread::Forced) => Trigger::ForcedReload,
+            Ok(Reread::Usual) => Trigger::Reload,
+            Err(_) => Trigger::Timer,
         };
     }
 }
 
+/// Why the files are looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Occasion {
+enum Trigger {
     FirstStart,
     /// A start with a stored copy.
     Restart,
     Reload,
     ForcedReload,
-    Routine,
+    Timer,
 }
 
-impl Occasion {
+impl Trigger {
     fn wait_for_quiet(self) -> Duration {
         match self {
             // Nothing is served meanwhile, and the stored copy could be.
             Self::Restart => 2 * QUIET,
-            _ => PATIENCE,
+            _ => WRITER_TIMEOUT,
         }
     }
 }
@@ -114,6 +119,8 @@ struct Watch {
     /// The stamps under which the last report was read. None if it must be read again in any case.
     reported: Vec<Option<Stamp>>,
     retry_at: Option<Instant>,
+    /// The last reading warns of an unfinished writer, and is made again once that has finished.
+    is_provisional: bool,
 }
 
 impl Watch {
@@ -127,29 +134,33 @@ impl Watch {
             seen_since: Instant::now(),
             reported: Vec::new(),
             retry_at: None,
+            is_provisional: false,
         }
     }
 
     /// Always has something to report, except on a routine look.
-    fn look(&mut self, occasion: Occasion) -> Option<Result<Reading>> {
+    fn look(&mut self, trigger: Trigger) -> Option<Result<Reading>> {
         self.observe();
-        if occasion != Occasion::Routine {
-            return Some(self.insist(occasion));
+        if trigger != Trigger::Timer {
+            return Some(self.insist(trigger));
         }
-        let is_due = self.retry_at.is_some_and(|time| time <= Instant::now());
+        let is_due = self.retry_at.is_some_and(|time| time <= Instant::now())
+            || (self.is_provisional && self.busy_path().is_none());
         if (self.seen == self.reported && !is_due) || self.seen_since.elapsed() < QUIET {
             return None;
         }
         match self.attempt(true) {
             Attempt::Done(result) => Some(result),
-            Attempt::Busy(path) if self.seen_since.elapsed() > PATIENCE => Some(Err(busy(&path))),
+            Attempt::Busy(path) if self.seen_since.elapsed() > WRITER_TIMEOUT => {
+                Some(Err(busy(&path)))
+            }
             Attempt::Busy(_) | Attempt::Again => None,
         }
     }
 
-    fn insist(&mut self, occasion: Occasion) -> Result<Reading> {
+    fn insist(&mut self, trigger: Trigger) -> Result<Reading> {
         const LEAST_TRIES: usize = 3;
-        if occasion == Occasion::ForcedReload {
+        if trigger == Trigger::ForcedReload {
             self.writers.forget();
         }
         let start = Instant::now();
@@ -157,29 +168,31 @@ impl Watch {
         loop {
             thread::sleep(TICK.saturating_sub(self.seen_since.elapsed()));
             let is_quiet = self.is_quiet();
-            if !is_quiet && start.elapsed() <= occasion.wait_for_quiet() {
+            if !is_quiet && start.elapsed() <= trigger.wait_for_quiet() {
                 thread::sleep(TICK);
                 self.observe();
                 continue;
             }
-            if !is_quiet && occasion != Occasion::FirstStart {
+            if !is_quiet && trigger != Trigger::FirstStart {
                 return Err(self.keeps_changing());
             }
             tries += 1;
-            let is_late = start.elapsed() > PATIENCE && tries >= LEAST_TRIES;
+            let is_late = start.elapsed() > WRITER_TIMEOUT && tries >= LEAST_TRIES;
             // With no copy to fall back on, a file that its writer leaves alone is the best there is.
-            let takes_any = is_late && occasion == Occasion::FirstStart;
+            let takes_any = is_late && trigger == Trigger::FirstStart;
             match self.attempt(!takes_any) {
                 Attempt::Done(Ok(mut reading)) if takes_any && self.busy_path().is_some() => {
                     reading.warn(Place::default(), "read while open for writing");
+                    self.is_provisional = true;
                     return Ok(reading);
                 }
                 Attempt::Done(Ok(mut reading)) if !is_quiet => {
                     reading.warn(Place::default(), "read while it keeps changing");
+                    self.is_provisional = true;
                     return Ok(reading);
                 }
                 Attempt::Done(result) => return result,
-                Attempt::Busy(path) if is_late || occasion == Occasion::Restart => {
+                Attempt::Busy(path) if is_late || trigger == Trigger::Restart => {
                     return Err(busy(&path));
                 }
                 Attempt::Again if is_late => return Err(self.keeps_changing()),
@@ -243,6 +256,7 @@ impl Watch {
             return Attempt::Again;
         }
         self.reported.clone_from(&self.seen);
+        self.is_provisional = false;
         let pause = RETRY.max(10 * start.elapsed());
         self.retry_at = result.is_err().then(|| Instant::now() + pause);
         Attempt::Done(result)

@@ -4,118 +4,155 @@
 pub mod etcd;
 mod feed;
 mod file;
-mod hold_back;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod replica;
 pub mod smd;
-mod tracked;
 mod writers;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, anyhow};
-use arc_swap::ArcSwap;
-use dns_names::inventory::{Layer, LayerKind};
+use dns_names::inventory::{Layer, LayerKind, Reading};
+use dns_wire::Name;
+use tokio::sync::{Notify, broadcast};
 
-use self::feed::Follower;
-pub use self::{
-    feed::{Feed, Surroundings},
-    hold_back::objection_to_list,
-    tracked::Tracked,
-};
+use self::feed::Feed;
+pub use self::feed::{Follower, Reread};
 use crate::{
-    config::{Config, Source},
-    remote,
+    config::{Config, Key, Source},
+    remote, status,
 };
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Health {
-    pub name: String,
-    /// Why the source is not served as it now is.
-    pub error: Option<String>,
-    /// When a replica's primary last confirmed the copy.
-    pub confirmed: Option<SystemTime>,
+const NOTIFICATIONS_QUEUED: usize = 256;
+
+/// Carries the zone and the sender of each NOTIFY to the replicas.
+pub type Notifications = broadcast::Sender<(Name, SocketAddr)>;
+
+pub fn notifications() -> Notifications {
+    broadcast::Sender::new(NOTIFICATIONS_QUEUED)
 }
 
-impl Health {
-    /// The error, with the source's name unless it has that already.
-    pub fn problem(&self) -> Option<String> {
-        let error = self.error.as_ref()?;
-        Some(match error.contains(&self.name) {
-            true => error.clone(),
-            false => format!("{}: {error}", self.name),
+/// A source with all other settings that reading it depends on.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Definition {
+    pub source: Source,
+    pub domain: Name,
+    /// The key that signs a replica's requests.
+    key: Option<Key>,
+}
+
+impl Definition {
+    pub fn all(config: &Config) -> Vec<Self> {
+        let define = |source: &Source| {
+            let is_used = |key: &&Key| matches!(source, Source::Transfer(t) if t.key.as_ref() == Some(&key.name));
+            Self {
+                source: source.clone(),
+                domain: config.domain.clone(),
+                key: config.keys.iter().find(is_used).cloned(),
+            }
+        };
+        config.sources.iter().map(define).collect()
+    }
+
+    /// What `status` and the log call a source.
+    pub fn name(&self) -> String {
+        match &self.source {
+            Source::File(file) => file.path.display().to_string(),
+            Source::Smd(smd) => remote::public_url(&smd.url),
+            Source::Transfer(transfer) => {
+                let primaries: Vec<_> = transfer.primaries.iter().map(|p| p.to_string()).collect();
+                let zone = transfer.zone.as_ref().map(|zone| format!("{zone}@"));
+                format!(
+                    "transfer:{}{}",
+                    zone.unwrap_or_default(),
+                    primaries.join(",")
+                )
+            }
+            Source::Etcd(etcd) => format!("etcd:{}", etcd.prefix),
+            Source::Kubernetes(pods) => {
+                let parts = [
+                    Some("kubernetes"),
+                    pods.namespace.as_deref(),
+                    pods.selector.as_deref(),
+                ];
+                parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+            }
+        }
+    }
+
+    pub fn is_replica(&self) -> bool {
+        matches!(self.source, Source::Transfer(_))
+    }
+
+    pub fn follow(
+        &self,
+        previous: Option<Arc<Reading>>,
+        reported: &Arc<Notify>,
+        notifications: &Notifications,
+    ) -> Follower {
+        let notifications = notifications.subscribe();
+        Follower::start(previous, reported.clone(), |feed| {
+            self.clone().run(notifications, feed)
         })
     }
-}
 
-async fn follow(source: Source, feed: Feed) {
-    match source {
-        Source::File(settings) => file::follow(settings, feed).await,
-        Source::Transfer(settings) => replica::follow(settings, feed).await,
-        Source::Smd(settings) => smd::follow(settings, feed).await,
-        #[cfg(feature = "etcd")]
-        Source::Etcd(settings) => etcd::follow(settings, feed).await,
-        #[cfg(feature = "kubernetes")]
-        Source::Kubernetes(settings) => kubernetes::follow(settings, feed).await,
-        #[cfg(not(all(feature = "etcd", feature = "kubernetes")))]
-        _ => feed.failed(anyhow!("this build cannot read it")).await,
-    }
-}
-
-/// What `status` and the log call a source.
-pub fn name(source: &Source) -> String {
-    match source {
-        Source::File(file) => file.path.display().to_string(),
-        Source::Smd(smd) => remote::public_url(&smd.url),
-        Source::Transfer(transfer) => {
-            let primaries: Vec<_> = transfer.primaries.iter().map(|p| p.to_string()).collect();
-            let zone = transfer.zone.as_ref().map(|zone| format!("{zone}@"));
-            format!(
-                "transfer:{}{}",
-                zone.unwrap_or_default(),
-                primaries.join(",")
-            )
-        }
-        Source::Etcd(etcd) => format!("etcd:{}", etcd.prefix),
-        Source::Kubernetes(pods) => {
-            let parts = [
-                Some("kubernetes"),
-                pods.namespace.as_deref(),
-                pods.selector.as_deref(),
-            ];
-            parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+    async fn run(
+        self,
+        notifications: broadcast::Receiver<(Name, SocketAddr)>,
+        feed: Feed,
+    ) -> Infallible {
+        let Self {
+            source,
+            domain,
+            key,
+        } = self;
+        match source {
+            Source::File(settings) => file::follow(settings, domain, feed).await,
+            Source::Transfer(settings) => {
+                replica::follow(settings, domain, key, notifications, feed).await
+            }
+            Source::Smd(settings) => smd::follow(settings, domain, feed).await,
+            #[cfg(feature = "etcd")]
+            Source::Etcd(settings) => etcd::follow(settings, domain, feed).await,
+            #[cfg(feature = "kubernetes")]
+            Source::Kubernetes(settings) => kubernetes::follow(settings, domain, feed).await,
+            #[cfg(not(all(feature = "etcd", feature = "kubernetes")))]
+            _ => {
+                feed.failed(anyhow!("this build cannot read it"));
+                std::future::pending().await
+            }
         }
     }
 }
 
 /// Reads each source once, all at the same time and without a state directory.
-pub async fn read_all(config: &Config) -> Vec<(String, Result<Layer>)> {
-    let surroundings = Surroundings::new(Arc::new(ArcSwap::from_pointee(config.clone())));
-    let start = |source| Follower::start(source, &surroundings, None);
-    let followers: Vec<_> = config.sources.iter().map(start).collect();
+pub async fn read_all(config: &Config) -> Vec<Result<Layer>> {
+    let (reported, notifications) = (Arc::default(), notifications());
+    let definitions = Definition::all(config);
+    let start = |definition: &Definition| definition.follow(None, &reported, &notifications);
+    let followers: Vec<_> = definitions.iter().map(start).collect();
     let mut layers = Vec::new();
-    for (source, follower) in config.sources.iter().zip(followers) {
-        let layer = loop {
-            let mail = follower.collect();
-            if let Some(reading) = mail.reading {
-                let kind = match source {
-                    Source::Transfer(_) => LayerKind::Replica,
-                    _ => LayerKind::Local,
-                };
-                let name = name(source);
+    for (definition, follower) in definitions.iter().zip(followers) {
+        let name = definition.name();
+        let kind = match definition.is_replica() {
+            true => LayerKind::Replica,
+            false => LayerKind::Local,
+        };
+        layers.push(loop {
+            let report = follower.collect();
+            if let Some(reading) = report.reading {
                 break Ok(Layer {
                     name,
                     reading,
                     kind,
                 });
             }
-            match mail.error {
-                Some(error) => break Err(anyhow!(error)),
-                None => surroundings.mail_arrived().await,
+            match status::Source::new(name.clone(), report.error).problem() {
+                Some(problem) => break Err(anyhow!(problem)),
+                None => reported.notified().await,
             }
-        };
-        layers.push((name(source), layer));
+        });
     }
     layers
 }

@@ -1,8 +1,13 @@
 //! What a running daemon says about itself. This is also the shape of `status --json`.
 
-use std::{collections::BTreeMap, net::SocketAddr};
+mod reports;
+
+use std::{collections::BTreeMap, net::SocketAddr, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
+
+pub use self::reports::{Reporter, Reports, log_new_warnings};
+use crate::config::Mode;
 
 /// Missing fields take their defaults, so that the program can ask a daemon of another version.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,8 +37,8 @@ pub struct Status {
 #[serde(default)]
 pub struct Interface {
     pub name: String,
-    /// `native`, `generic`, `tc` or `userspace`.
-    pub mode: String,
+    /// Never [`Mode::Auto`].
+    pub mode: Mode,
     pub reason: String,
 }
 
@@ -65,14 +70,39 @@ impl Queries {
 pub struct Source {
     pub name: String,
     pub ok: bool,
+    /// Why the source is not served as it now is.
     pub error: Option<String>,
     /// The time since a replica's primary last confirmed its copy.
     pub age_seconds: Option<u64>,
+    /// What the age is worked out from, each time that the status is gathered.
+    #[serde(skip)]
+    pub confirmed: Option<SystemTime>,
+}
+
+impl Source {
+    pub fn new(name: String, error: Option<String>) -> Self {
+        Self {
+            name,
+            ok: error.is_none(),
+            error,
+            ..Self::default()
+        }
+    }
+
+    /// The error, with the source's name unless it has that already.
+    pub fn problem(&self) -> Option<String> {
+        let error = self.error.as_ref()?;
+        Some(match error.contains(&self.name) {
+            true => error.clone(),
+            false => format!("{}: {error}", self.name),
+        })
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Forwarder {
+    /// Clients' queries that wait for an upstream.
     pub in_flight: u64,
     pub cache_entries: u64,
     pub upstreams: Vec<Upstream>,
@@ -82,7 +112,10 @@ pub struct Forwarder {
 #[serde(default)]
 pub struct Upstream {
     pub address: String,
+    /// Questions put to it, not counting repeats.
     pub queries: u64,
+    /// Questions that it failed, or that another upstream had to answer first.
     pub failures: u64,
+    /// Whether it replied to the last question that came to an end.
     pub responsive: bool,
 }

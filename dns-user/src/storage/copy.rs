@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 use dns_names::inventory::{Reading, Reference};
 
 use super::{
-    Directory,
+    Directory, Undecodable,
     format::{self, FormatError},
     stored::{self, Outline, Place, WireName},
+    with_advice,
 };
 
+const PREFIX: &str = "source-";
 /// Keeps the stored form of a large reading from being in memory all at once.
 const STATEMENTS_PER_FRAME: usize = 4096;
 
@@ -27,7 +29,7 @@ pub struct Validity {
 
 /// The files of one source.
 #[derive(Clone)]
-pub struct Shelf {
+pub struct SourceCopy {
     directory: Arc<Directory>,
     reading: String,
     validity: String,
@@ -35,13 +37,7 @@ pub struct Shelf {
     stored: Arc<Mutex<Weak<Reading>>>,
 }
 
-impl PartialEq for Shelf {
-    fn eq(&self, other: &Self) -> bool {
-        self.reading == other.reading
-    }
-}
-
-impl Shelf {
+impl SourceCopy {
     /// Sources with the same `identity` are the same source.
     pub fn new(directory: Arc<Directory>, identity: &str) -> Self {
         // FNV-1a, since file names need a hash that stays the same from build to build.
@@ -50,19 +46,41 @@ impl Shelf {
         });
         Self {
             directory,
-            reading: format!("source-{hash:016x}"),
-            validity: format!("source-{hash:016x}.validity"),
+            reading: format!("{PREFIX}{hash:016x}"),
+            validity: format!("{PREFIX}{hash:016x}.validity"),
             stored: Arc::default(),
         }
     }
 
-    pub fn load(&self) -> Result<(Option<Arc<Reading>>, Option<Validity>)> {
-        let reading = self.directory.read(&self.reading, decode)?.map(Arc::new);
+    pub fn load(&self) -> Result<Option<Arc<Reading>>> {
+        let reading = self.read(&self.reading, decode)?.map(Arc::new);
         *self.stored() = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
-        Ok((
-            reading,
-            self.directory.read(&self.validity, decode_validity)?,
-        ))
+        Ok(reading)
+    }
+
+    pub fn load_validity(&self) -> Result<Option<Validity>> {
+        self.read(&self.validity, decode_validity)
+    }
+
+    /// A file that cannot be read counts as missing, since the source gives it again. One of a
+    /// newer version must not be overwritten, and is an error.
+    fn read<T>(
+        &self,
+        name: &str,
+        decode: fn(&[u8]) -> Result<T, FormatError>,
+    ) -> Result<Option<T>> {
+        self.directory
+            .read(name, decode)
+            .or_else(|error| match error.downcast_ref() {
+                Some(Undecodable {
+                    error: FormatError::Newer(_),
+                    ..
+                }) => Err(with_advice(error)),
+                _ => {
+                    log::warn!("{error:#}; it is made anew once its source has been read");
+                    Ok(None)
+                }
+            })
     }
 
     /// Does nothing if this very reading is on disk.
@@ -94,17 +112,31 @@ impl Shelf {
         self.directory.replace(&self.validity, &bytes)?;
         self.directory.sync()
     }
+}
 
-    pub fn clear(&self) -> Result<()> {
-        for name in [&self.validity, &self.reading] {
-            let path = self.directory.path.join(name);
-            match fs::remove_file(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                other => other.with_context(|| format!("cannot remove {}", path.display()))?,
+/// Deletes the copies of all other sources than those in `kept`.
+pub fn remove_others(directory: &Directory, kept: &[&SourceCopy]) -> Result<()> {
+    let remove = || {
+        for entry in fs::read_dir(&directory.path)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            let is_kept = kept.iter().any(|c| name == c.reading || name == c.validity);
+            if is_copy(&name) && !is_kept {
+                fs::remove_file(entry.path())?;
             }
         }
-        Ok(())
-    }
+        io::Result::Ok(())
+    };
+    let shown = directory.path.display();
+    remove().with_context(|| format!("cannot remove the copies of former sources from {shown}"))
+}
+
+/// Only names that we give, since the directory may hold an administrator's files too.
+fn is_copy(name: &str) -> bool {
+    let name = name.trim_end_matches(".new").trim_end_matches(".validity");
+    (name.strip_prefix(PREFIX))
+        .is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 
 pub fn encode(reading: &Reading) -> Result<Vec<u8>> {

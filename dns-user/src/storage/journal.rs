@@ -20,6 +20,7 @@ use super::{
     Directory,
     format::{self, FormatError},
     stored::{self, Head, Step, WireName},
+    with_advice,
 };
 
 /// The growth, on top of doubling, after which the steps are folded into one.
@@ -96,7 +97,10 @@ fn step<'a>(
 pub struct Journal {
     directory: Arc<Directory>,
     name: &'static str,
-    file: File,
+    /// `None` until the first write, so that a read-only directory can be served from.
+    file: Option<File>,
+    /// The content of a file that has yet to be created.
+    unwritten: Option<Vec<u8>>,
     length: u64,
     rewrite_at: u64,
     /// A torn append lies past `length`, or a rename is not yet synced.
@@ -109,28 +113,25 @@ impl Journal {
     /// The cache of the edits that etcd holds.
     pub const SHARED: &str = "shared-edits";
 
-    /// Creates the file with the first edits and serial if there is none, and otherwise writes nothing.
+    /// Writes nothing. If there is no file, it will begin with the first edits and serial.
     pub fn open(
         directory: Arc<Directory>,
         name: &'static str,
         first_edits: &Edits,
         first_serial: u32,
     ) -> Result<(Self, Contents)> {
-        let contents = match directory.read(name, decode)? {
-            Some(contents) => contents,
+        let (contents, unwritten) = match directory.read(name, decode).map_err(with_advice)? {
+            Some(contents) => (contents, None),
             None => {
                 let bytes = encode(first_edits, first_serial)?;
-                directory.replace(name, &bytes)?;
-                decode(&bytes)?
+                (decode(&bytes)?, Some(bytes))
             }
         };
-        let path = directory.path.join(name);
-        let file = (OpenOptions::new().write(true).open(&path))
-            .with_context(|| format!("cannot write {}", path.display()))?;
         let journal = Self {
             directory,
             name,
-            file,
+            file: None,
+            unwritten,
             length: contents.length,
             rewrite_at: 2 * contents.base_length + SLACK,
             needs_repair: true,
@@ -150,7 +151,8 @@ impl Journal {
         }
         self.length += step.len() as u64;
         // A head that lags is still true, so this can fail, and can wait for the next sync.
-        let _ = self.file.write_all_at(&head(self.length, serial)?, 0);
+        let head = head(self.length, serial)?;
+        let _ = self.file()?.write_all_at(&head, 0);
         Ok(())
     }
 
@@ -173,26 +175,45 @@ impl Journal {
         // If this fails, trying again after each edit would not help.
         self.rewrite_at = 2 * self.length + SLACK;
         let bytes = encode(edits, serial)?;
-        self.file = self.directory.replace(self.name, &bytes)?;
+        self.file = Some(self.directory.replace(self.name, &bytes)?);
+        self.unwritten = None;
         self.length = bytes.len() as u64;
         self.rewrite_at = 2 * self.length + SLACK;
         self.needs_repair = true;
         self.repair()
     }
 
-    fn repair(&mut self) -> Result<()> {
+    /// Makes the file exist, without a torn append.
+    pub fn repair(&mut self) -> Result<()> {
         if self.needs_repair {
-            let cut = self.file.set_len(self.length);
-            (cut.and_then(|()| self.file.sync_data())).with_context(|| self.failure())?;
+            let length = self.length;
+            let file = self.file()?;
+            (file.set_len(length).and_then(|()| file.sync_data()))
+                .with_context(|| self.failure())?;
             self.directory.sync()?;
             self.needs_repair = false;
         }
         Ok(())
     }
 
-    fn write_synced(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        let written = self.file.write_all_at(bytes, offset);
-        (written.and_then(|()| self.file.sync_data())).with_context(|| self.failure())
+    fn write_synced(&mut self, bytes: &[u8], offset: u64) -> Result<()> {
+        let file = self.file()?;
+        (file
+            .write_all_at(bytes, offset)
+            .and_then(|()| file.sync_data()))
+        .with_context(|| self.failure())
+    }
+
+    fn file(&mut self) -> Result<&File> {
+        let file = match (self.file.take(), &self.unwritten) {
+            (Some(file), _) => file,
+            (None, Some(bytes)) => self.directory.replace(self.name, bytes)?,
+            (None, None) => (OpenOptions::new().write(true))
+                .open(self.directory.path.join(self.name))
+                .with_context(|| self.failure())?,
+        };
+        self.unwritten = None;
+        Ok(self.file.insert(file))
     }
 
     fn failure(&self) -> String {

@@ -4,6 +4,7 @@ pub mod copy;
 pub mod etcd;
 pub mod format;
 pub mod journal;
+mod store;
 mod stored;
 
 use std::{
@@ -13,15 +14,35 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use self::format::FormatError;
+pub use self::store::Store;
 
 /// A state directory that this process has locked.
 pub struct Directory {
     path: PathBuf,
     /// Holds the lock, and makes renames durable.
     handle: File,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} {error}", path.display())]
+struct Undecodable {
+    path: PathBuf,
+    error: FormatError,
+}
+
+/// Adds what to do about a file that stops the start.
+fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let advice = match error.downcast_ref().map(|file: &Undecodable| &file.error) {
+        Some(FormatError::Newer(_)) => "run the newer fabricdns, or use another --state-dir",
+        Some(FormatError::Damaged(_)) => {
+            "restore it from a backup, or move it away to start without what it holds"
+        }
+        None => return error,
+    };
+    anyhow!("{error}. It is left as it is: {advice}")
 }
 
 impl Directory {
@@ -58,17 +79,9 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other.with_context(|| format!("cannot read {shown}"))?,
         };
-        match decode(&bytes) {
-            Ok(value) => Ok(Some(value)),
-            Err(error @ FormatError::Newer(_)) => bail!(
-                "{shown} {error}. It is left as it is: run the newer fabricdns, or use another \
-                 --state-dir"
-            ),
-            Err(error @ FormatError::Damaged(_)) => bail!(
-                "{shown} {error}. It is left as it is: restore it from a backup, or move it away \
-                 to start without what it holds"
-            ),
-        }
+        decode(&bytes)
+            .map(Some)
+            .map_err(|error| Undecodable { path, error }.into())
     }
 
     /// Puts a whole file in place or leaves the old one. The rename still needs [`Self::sync`].

@@ -9,9 +9,9 @@ use dns_names::{
     snapshot::Snapshot,
 };
 
-use crate::storage::{Directory, journal::Journal};
+use super::{Directory, journal::Journal};
 
-pub(super) struct Store {
+pub struct Store {
     /// Holds the serial even where etcd holds the edits.
     local: Journal,
     cache: Option<Journal>,
@@ -22,7 +22,7 @@ pub(super) struct Store {
 
 impl Store {
     /// Returns the edits too. A new cache of shared edits starts as a copy of the local ones.
-    pub(super) fn open(directory: &Arc<Directory>, is_shared: bool) -> Result<(Self, Edits)> {
+    pub fn open(directory: &Arc<Directory>, is_shared: bool) -> Result<(Self, Edits)> {
         let now = serial::next(None, SystemTime::now()).wrapping_sub(1);
         let (local, contents) =
             Journal::open(directory.clone(), Journal::LOCAL, &Edits::new(), now)?;
@@ -41,12 +41,12 @@ impl Store {
         Ok((store, edits))
     }
 
-    pub(super) fn serial(&self) -> u32 {
+    pub fn serial(&self) -> u32 {
         self.stored_serial
     }
 
     /// Fails unless the step is safe, here or in etcd.
-    pub(super) fn record(&mut self, changes: &Changes, serial: u32) -> Result<()> {
+    pub fn record(&mut self, changes: &Changes, serial: u32) -> Result<()> {
         if let Some(cache) = &mut self.cache {
             self.is_cache_behind = self.is_cache_behind || cache.append(changes, serial).is_err();
         } else {
@@ -57,21 +57,25 @@ impl Store {
     }
 
     /// Writes what `snapshot` has and the disk lacks, which is usually nothing or the serial.
-    pub(super) fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+    pub fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
         let serial = snapshot.serial();
         if self.stored_serial != serial {
-            (self.local.store_serial(serial)).context("the serial is not stored")?;
+            (self.local.store_serial(serial))
+                .context("neither the serial nor edits can be stored")?;
             self.stored_serial = serial;
         }
-        if let (true, Some(cache)) = (self.is_cache_behind, &mut self.cache) {
-            (cache.rewrite(snapshot.inventory().edits().iter(), serial))
-                .context("the shared edits are not cached")?;
+        if let Some(cache) = &mut self.cache {
+            let written = match self.is_cache_behind {
+                true => cache.rewrite(snapshot.inventory().edits().iter(), serial),
+                false => cache.repair(),
+            };
+            written.context("the shared edits are not cached")?;
             self.is_cache_behind = false;
         }
         Ok(())
     }
 
-    pub(super) fn compact(&mut self, snapshot: &Snapshot) {
+    pub fn compact(&mut self, snapshot: &Snapshot) {
         let journal = self.cache.as_mut().unwrap_or(&mut self.local);
         let edits = snapshot.inventory().edits();
         if journal.is_overgrown()

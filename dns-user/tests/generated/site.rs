@@ -74,9 +74,7 @@ impl Site {
     }
 
     pub fn merge<'a>(&self, edits: impl IntoIterator<Item = (&'a Name, &'a Edit)>) -> Inventory {
-        Inventory::merge(self.rules.clone(), self.layers.clone(), edits)
-            .unwrap()
-            .0
+        Inventory::merge(self.rules.clone(), self.layers.clone(), edits).unwrap()
     }
 
     fn host(&self, text: &str) -> Name {

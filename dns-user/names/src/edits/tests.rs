@@ -68,7 +68,7 @@ impl Site {
             reading: Arc::new(read(text)),
             kind,
         };
-        let (inventory, _) = Inventory::merge(rules, vec![layer], []).unwrap();
+        let inventory = Inventory::merge(rules, vec![layer], []).unwrap();
         let inventory = inventory.with_server_addresses(&["10.1.0.1".parse().unwrap()]);
         let snapshot = Snapshot::first(inventory, 1);
         Self { snapshot }

@@ -46,7 +46,7 @@ struct Derivation<'a> {
 }
 
 impl Inventory {
-    pub(super) fn derive_all(&mut self, warnings: &mut Warnings) {
+    pub(super) fn derive_all(&mut self) {
         let mut fabric_names = Vec::new();
         if self.derivations().next().is_some() {
             let hosts = self.served.iter().filter(|(_, node)| node.is_host());
@@ -55,9 +55,20 @@ impl Inventory {
         }
         let references = self.references.clone();
         for name in fabric_names.iter().chain(references.targets.keys()) {
-            self.refresh(name, warnings);
+            self.refresh(name, &mut Warnings::default());
         }
-        self.warn_of_collisions(fabric_names.iter(), warnings);
+        self.flag_collisions(fabric_names.iter());
+    }
+
+    pub(super) fn warn_of_derived(&self, warnings: &mut Warnings) {
+        let mut flagged: Vec<_> = self.flagged.iter().map(|(name, ())| name).collect();
+        flagged.sort_by_key(|name| name.wire());
+        for name in &flagged {
+            if !self.stated(name).iter().any(is_settled) {
+                self.fabric_addresses(name, warnings);
+            }
+        }
+        self.warn_of_collisions(flagged.into_iter(), warnings);
         self.warn_of_unresolved(warnings);
     }
 
@@ -87,15 +98,20 @@ impl Inventory {
         for name in affected.iter().chain(referrers.flatten()) {
             self.refresh(name, warnings);
         }
+        self.flag_collisions(affected.iter());
         self.warn_of_collisions(affected.iter(), warnings);
     }
 
     pub(super) fn refresh(&mut self, name: &Name, warnings: &mut Warnings) {
         let mut records = self.stated(name);
         let edit = self.edits.get(name.wire());
-        let is_settled = |r: &Record| matches!(r.data, Data::A(_) | Data::Aaaa(_) | Data::Cname(_));
         if !records.iter().any(is_settled) {
-            let derived = self.derived(name, warnings).into_iter();
+            let mut problems = Warnings::default();
+            let derived = self.derived(name, &mut problems).into_iter();
+            if !problems.is_empty() {
+                self.flagged.insert(name, ());
+                warnings.append(&problems);
+            }
             let is_masked = |kind: RecordType| edit.is_some_and(|edit| edit.covers(kind));
             records.extend(derived.filter(|record| !is_masked(record.data.record_type())));
         }
@@ -210,29 +226,45 @@ impl Inventory {
         }
     }
 
-    /// Reports the addresses of `names` that were derived for other names too. Serving them all
-    /// keeps the result independent of the order in which they were derived.
+    fn fabric_holders(&self, address: IpAddr) -> impl Iterator<Item = &Name> {
+        let all = self.served.holders(address);
+        all.filter_map(|(name, claim)| (claim.origin == Origin::Fabric).then_some(name))
+    }
+
+    /// The addresses of `names` that were derived for other names too. Serving them all keeps the
+    /// result independent of the order in which they were derived.
+    fn collisions<'a>(&self, names: impl Iterator<Item = &'a Name>) -> BTreeSet<IpAddr> {
+        // One rule gives an address twice only to hosts that share theirs, which is reported.
+        if self.derivations().count() < 2 {
+            return BTreeSet::new();
+        }
+        names
+            .flat_map(|name| self.served.addresses(name.wire()))
+            .filter(|(_, record)| record.origin == Origin::Fabric)
+            .map(|(address, _)| address)
+            .filter(|&address| self.fabric_holders(address).nth(1).is_some())
+            .collect()
+    }
+
+    fn flag_collisions<'a>(&mut self, names: impl Iterator<Item = &'a Name>) {
+        let shared = self.collisions(names).into_iter();
+        let holders: Vec<_> = shared
+            .flat_map(|a| self.fabric_holders(a))
+            .cloned()
+            .collect();
+        holders
+            .iter()
+            .for_each(|name| self.flagged.insert(name, ()));
+    }
+
     fn warn_of_collisions<'a>(
         &self,
         names: impl Iterator<Item = &'a Name>,
         warnings: &mut Warnings,
     ) {
-        // One rule gives an address twice only to hosts that share theirs, which is reported.
-        if self.derivations().count() < 2 {
-            return;
-        }
-        let holders = |address| {
-            let all = self.served.holders(address);
-            all.filter_map(|(name, claim)| (claim.origin == Origin::Fabric).then_some(name))
-        };
-        let shared: BTreeSet<_> = names
-            .flat_map(|name| self.served.addresses(name.wire()))
-            .filter(|(_, record)| record.origin == Origin::Fabric)
-            .map(|(address, _)| address)
-            .filter(|&address| holders(address).nth(1).is_some())
-            .collect();
-        for address in shared {
-            let mut holders = holders(address).map(|name| (name, self.derived_from(name, address)));
+        for address in self.collisions(names) {
+            let mut holders =
+                (self.fabric_holders(address)).map(|name| (name, self.derived_from(name, address)));
             let Some((first, first_place)) = holders.next() else {
                 continue;
             };
@@ -279,6 +311,11 @@ impl Inventory {
             ));
         }
     }
+}
+
+/// Whether a name with this record gets no derived address.
+fn is_settled(record: &Record) -> bool {
+    matches!(record.data, Data::A(_) | Data::Aaaa(_) | Data::Cname(_))
 }
 
 /// The address in `to` with the host bits that `address` has in `from`.

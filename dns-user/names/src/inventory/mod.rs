@@ -65,15 +65,18 @@ pub struct Inventory {
     server_addresses: Arc<[IpAddr]>,
     /// What is served: `sourced` with the edits and the derived names.
     served: Table,
+    /// What is amiss between the sources, which no edit changes.
+    merge_warnings: Arc<Warnings>,
+    /// The fabric names that have had a warning since the merge, and may still deserve it.
+    flagged: NameMap<(), 64>,
 }
 
 impl Inventory {
-    /// The warnings are those of the merge; each reading holds its own.
     pub fn merge<'a>(
         rules: Rules,
         layers: Vec<Layer>,
         edits: impl IntoIterator<Item = (&'a Name, &'a Edit)>,
-    ) -> Result<(Self, Warnings), LimitError> {
+    ) -> Result<Self, LimitError> {
         let mut warnings = Warnings::default();
         let sourced = merge::layers(&rules, &layers, &mut warnings)?;
         let mut inventory = Self {
@@ -85,15 +88,28 @@ impl Inventory {
             edits: NameMap::default(),
             next_sequence: 0,
             server_addresses: Arc::new([]),
+            merge_warnings: Arc::new(warnings),
+            flagged: NameMap::default(),
         };
         let edits = edits.into_iter().map(|(name, edit)| (name, Some(edit)));
         inventory.lay_edits(edits)?;
-        for (name, edit) in inventory.edits.iter() {
-            inventory.warn_of_override(name, edit, &mut warnings);
-        }
-        inventory.derive_all(&mut warnings);
+        inventory.derive_all();
         inventory.check_size()?;
-        Ok((inventory, warnings))
+        Ok(inventory)
+    }
+
+    /// All that is amiss now. It costs as much as there are edits, references and warnings.
+    pub fn warnings(&self) -> Warnings {
+        let mut warnings = Warnings::default();
+        for layer in self.layers.iter() {
+            warnings.append(&layer.reading.warnings);
+        }
+        warnings.append(&self.merge_warnings);
+        for (name, edit) in self.edits.iter() {
+            self.warn_of_override(name, edit, &mut warnings);
+        }
+        self.warn_of_derived(&mut warnings);
+        warnings
     }
 
     /// The inventory after `changes`, and what the administrator should know about them.

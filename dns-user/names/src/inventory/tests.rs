@@ -23,8 +23,9 @@ fn merge(files: &[&str]) -> (Inventory, Vec<String>) {
         }
     };
     let layers = ('a'..).zip(files).map(layer).collect();
-    let (inventory, warnings) = Inventory::merge(rules, layers, []).unwrap();
-    (inventory, short(&warnings))
+    let inventory = Inventory::merge(rules, layers, []).unwrap();
+    let warnings = short(&inventory.warnings());
+    (inventory, warnings)
 }
 
 fn short(warnings: &Warnings) -> Vec<String> {

@@ -24,6 +24,7 @@ pub struct Snapshot {
     domain_soa: (u32, Data),
     name_server: Data,
     names_by_zone: OnceLock<HashMap<Name, Vec<Name>>>,
+    warnings: OnceLock<Vec<String>>,
 }
 
 impl Snapshot {
@@ -65,6 +66,7 @@ impl Snapshot {
             zone_serials,
             first_serial: first,
             names_by_zone: OnceLock::new(),
+            warnings: OnceLock::new(),
         }
     }
 
@@ -82,6 +84,12 @@ impl Snapshot {
 
     pub fn serial(&self) -> u32 {
         self.serial
+    }
+
+    /// The inventory's, worked out by the first call.
+    pub fn warnings(&self) -> &[String] {
+        self.warnings
+            .get_or_init(|| self.inventory.warnings().to_vec())
     }
 
     /// The TTL and the data of a zone's SOA record.

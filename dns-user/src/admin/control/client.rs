@@ -10,11 +10,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::{
-    Status,
-    protocol::{MAX_REQUEST_BYTES, Reply, Request},
-};
-use crate::config::paths;
+use super::protocol::{MAX_REQUEST_BYTES, Reply, Request};
+use crate::{config::paths, status::Status};
 
 /// How long the daemon may be silent. It sends a sign of life each second once it has started.
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);

@@ -16,28 +16,39 @@ use super::{
     protocol::{Reply, Request},
 };
 use crate::{
-    admin,
-    admin::{doctor::pointers, explain, trace},
-    daemon::Handle,
+    admin::{Monitor, doctor::pointers, explain, trace},
+    call::Caller,
+    publish::Editor,
 };
 
 /// A trace keeps its connection, so traces must not be able to take them all.
 const TRACES: usize = 8;
 
+/// All that the control socket can reach.
+pub struct Controls {
+    pub monitor: Arc<Monitor>,
+    pub trace: trace::Hub,
+    pub editor: Editor,
+    /// Takes whether `--force` is given, and returns once the result is served.
+    pub reload: Caller<bool, Reloaded>,
+    pub detach: Caller<(), ()>,
+}
+
+/// The settings that have changed, but stay as they were until a restart.
+pub type Reloaded = Vec<&'static str>;
+
 pub struct Handler {
     pub capacity: Arc<Capacity>,
-    daemon: Handle,
-    trace: trace::Hub,
+    controls: Controls,
     traces: Semaphore,
 }
 
 impl Handler {
-    pub fn new(daemon: Handle) -> Self {
+    pub fn new(controls: Controls) -> Self {
         Self {
             capacity: Arc::default(),
-            trace: trace::Hub::new(daemon.clone()),
+            controls,
             traces: Semaphore::new(TRACES),
-            daemon,
         }
     }
 
@@ -54,13 +65,13 @@ impl Handler {
     async fn answer(&self, client: &mut Connection) -> Result<()> {
         match client.receive().await? {
             Request::Status => {
-                let status = admin::status(&self.daemon);
+                let status = self.controls.monitor.status();
                 client.send(&Reply::Status(status.into())).await
             }
             Request::Edit(edit) => self.edit(client, edit).await,
             Request::Reload { force } => self.reload(client, force).await,
             Request::Detach => {
-                client.during(self.daemon.detach()).await?;
+                client.during(self.controls.detach.call(())).await?;
                 client
                     .send_output("detached; the daemon answers from userspace\n")
                     .await
@@ -74,14 +85,13 @@ impl Handler {
                     .await
             }
             Request::Export(request) => {
-                let report = self.daemon.report();
-                let servers = export::servers(&report.server_addresses, &report.listen);
+                let servers = self.controls.monitor.reports.gather().listen;
                 self.list(client, move |s| export::render(&request, s, &servers))
                     .await
             }
             Request::Explain { subject } => {
-                let daemon = self.daemon.clone();
-                let work = move || explain::explain(&daemon, &subject);
+                let monitor = self.controls.monitor.clone();
+                let work = move || explain::explain(&monitor, &subject);
                 let text = client.during(tokio::task::spawn_blocking(work)).await??;
                 client.send_output(&text).await
             }
@@ -94,7 +104,8 @@ impl Handler {
     }
 
     async fn edit(&self, client: &mut Connection, edit: edits::Request) -> Result<()> {
-        let applied = client.during(self.daemon.request(edit)).await?;
+        let plan = move |snapshot: &Snapshot| edits::plan(snapshot, &edit);
+        let applied = client.during(self.controls.editor.edit(plan)).await?;
         client.send_notes(applied.notes).await?;
         let summary = match applied.changed {
             0 => "unchanged".into(),
@@ -106,12 +117,13 @@ impl Handler {
     }
 
     async fn reload(&self, client: &mut Connection, force: bool) -> Result<()> {
-        let reloaded = client.during(self.daemon.reload(force)).await?;
+        let needs_restart = client.during(self.controls.reload.call(force)).await?;
         let note = |setting| format!("the new value of {setting} needs a restart");
         client
-            .send_notes(reloaded.needs_restart.iter().map(note).collect())
+            .send_notes(needs_restart.iter().map(note).collect())
             .await?;
-        let (hosts, serial) = (count(reloaded.hosts, "host"), reloaded.serial);
+        let snapshot = self.controls.monitor.served.snapshot();
+        let (hosts, serial) = (count(snapshot.table().hosts(), "host"), snapshot.serial());
         client
             .send_output(&format!("reloaded {hosts}; serial {serial}\n"))
             .await
@@ -124,7 +136,7 @@ impl Handler {
         render: impl FnOnce(&Snapshot) -> Result<Rendered> + Send + 'static,
     ) -> Result<()> {
         let _place = client.during(self.capacity.listings.enter()).await?;
-        let snapshot = self.daemon.served().snapshot.load_full();
+        let snapshot = self.controls.monitor.served.snapshot();
         let work = tokio::task::spawn_blocking(move || render(&snapshot));
         let rendered = client.during(work).await??;
         client.send_notes(rendered.warnings).await?;
@@ -134,7 +146,7 @@ impl Handler {
     async fn trace(&self, client: &mut Connection) -> Result<()> {
         let place = self.traces.try_acquire().ok();
         let _place = place.with_context(|| format!("{TRACES} traces are running, the limit"))?;
-        let mut listener = self.trace.listen().await?;
+        let mut listener = self.controls.trace.listen().await?;
         client
             .send(&Reply::Note("tracing; press Ctrl-C to stop".into()))
             .await?;

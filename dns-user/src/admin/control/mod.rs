@@ -7,11 +7,10 @@ mod pool;
 mod protocol;
 mod server;
 mod socket;
-pub mod status;
 
 pub use self::{
     client::{Client, NoDaemon, Silent},
+    handler::{Controls, Reloaded},
     protocol::{Reply, Request},
     server::Listener,
-    status::Status,
 };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use dns_names::{edits, export};
 use serde::{Deserialize, Serialize};
 
-use super::Status;
+use crate::status::Status;
 
 /// Rises when a request or a reply changes its meaning, but not when one is added.
 const VERSION: u32 = 1;

@@ -7,10 +7,9 @@ use tokio::net::UnixListener;
 
 use super::{
     connection::Connection,
-    handler::Handler,
+    handler::{Controls, Handler},
     socket::{self, SocketFile},
 };
-use crate::daemon::Handle;
 
 /// After a failed accept, which usually means that the descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -32,7 +31,7 @@ impl Listener {
         Ok(Self { socket, file })
     }
 
-    pub async fn serve(self, daemon: Handle) {
+    pub async fn serve(self, controls: Controls) {
         let Self {
             socket,
             file: _removed_on_drop,
@@ -41,7 +40,7 @@ impl Listener {
             Ok(listener) => listener,
             Err(error) => return log::error!("cannot serve the control socket: {error}"),
         };
-        let handler = Arc::new(Handler::new(daemon));
+        let handler = Arc::new(Handler::new(controls));
         loop {
             if let Err(error) = accept(&listener, &handler).await {
                 log::debug!("cannot accept a control connection: {error:#}");

@@ -57,9 +57,7 @@ fn check_mode(
     let mut served = patient.daemon.iter().flat_map(|daemon| &daemon.interfaces);
     let served = served.find(|interface| interface.name == name);
     let owns_xdp = match served {
-        Some(served) => [Mode::Native, Mode::Generic]
-            .iter()
-            .any(|xdp| xdp.to_string() == served.mode),
+        Some(served) => matches!(served.mode, Mode::Native | Mode::Generic),
         None => pins::holds_xdp(&patient.pin_dir, device.index),
     };
     match (served, attainable(patient, device, owns_xdp, refusal)) {

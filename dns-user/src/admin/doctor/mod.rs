@@ -17,9 +17,10 @@ use std::path::PathBuf;
 
 pub use self::report::Report;
 use crate::{
-    admin::control::{Client, Status},
+    admin::control::Client,
     config::{Config, Mode},
     kernel::links::{selection::Selection, topology::Topology},
+    status::Status,
 };
 
 /// What is examined: the settings, completed by what a running daemon says about itself.

@@ -129,15 +129,15 @@ fn ask(daemon: &Client) -> Result<Audit> {
 
 async fn read_sources(config: &Config, report: &mut Report) -> Result<Audit> {
     let mut layers = Vec::new();
-    for (name, layer) in sources::read_all(config).await {
+    for layer in sources::read_all(config).await {
         match layer {
             Ok(layer) => layers.push(layer),
             Err(error) => {
                 let fix = "repair it until `fabricdns check` passes";
-                report.problem("sources", format!("cannot read {name}: {error:#}"), fix);
+                report.problem("sources", format!("{error:#}"), fix);
             }
         }
     }
-    let (inventory, _warnings) = Inventory::merge(config.into(), layers, &Edits::new())?;
+    let inventory = Inventory::merge(config.into(), layers, &Edits::new())?;
     Ok(audit(&Snapshot::first(inventory, 1)))
 }

@@ -13,7 +13,7 @@ use hickory_proto::op::{Message, Query, ResponseCode};
 use tokio::{net::UdpSocket, time::timeout};
 
 use super::Report;
-use crate::{admin::control::Status, config::Config};
+use crate::{config::Config, status::Status};
 
 const ATTEMPTS: u32 = 2;
 const PATIENCE: Duration = Duration::from_millis(1500);

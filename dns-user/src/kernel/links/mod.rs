@@ -38,15 +38,8 @@ use self::{
 use crate::{
     config::{Config, Mode},
     kernel::{Endpoint, Programs},
+    status,
 };
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct InterfaceStatus {
-    pub name: String,
-    /// Never [`Mode::Auto`].
-    pub mode: Mode,
-    pub reason: String,
-}
 
 /// The served interfaces. Dropping it leaves pinned programs answering.
 pub struct Links {
@@ -115,8 +108,8 @@ impl Links {
         self.selection.server_addresses(&self.topology)
     }
 
-    pub fn allow(&self, config: &Config) -> Vec<IpNet> {
-        (config.allow.clone()).unwrap_or_else(|| self.selection.default_allow(&self.topology))
+    pub fn default_allow(&self) -> Vec<IpNet> {
+        self.selection.default_allow(&self.topology)
     }
 
     pub fn ports(&self) -> Vec<u16> {
@@ -162,10 +155,10 @@ impl Links {
         }
     }
 
-    pub fn status(&self) -> Vec<InterfaceStatus> {
+    pub fn status(&self) -> Vec<status::Interface> {
         let in_userspace = |reason: &String| {
             let interfaces = self.selection.interfaces(&self.topology).into_iter();
-            let status = |(name, _): (&str, _)| InterfaceStatus {
+            let status = |(name, _): (&str, _)| status::Interface {
                 name: name.to_owned(),
                 mode: Mode::Userspace,
                 reason: reason.clone(),
@@ -194,11 +187,10 @@ impl Links {
     }
 
     fn visible(&self) -> impl PartialEq + Send + use<> {
-        let allow = self.selection.default_allow(&self.topology);
         (
             self.listen_addresses(),
             self.endpoints(),
-            allow,
+            self.default_allow(),
             self.status(),
         )
     }

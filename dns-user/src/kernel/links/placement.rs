@@ -5,7 +5,6 @@ use std::{mem, path::Path};
 use anyhow::{Result, anyhow};
 
 use super::{
-    InterfaceStatus,
     attach::{Attacher, Outcome},
     attachment::{Attachment, remove_all},
     choice::Choice,
@@ -13,7 +12,7 @@ use super::{
     privileges::Capability,
     topology::{Device, Topology},
 };
-use crate::{config::Mode, kernel::Programs};
+use crate::{config::Mode, kernel::Programs, status};
 
 /// An interface to serve.
 pub(super) struct Target<'a> {
@@ -30,7 +29,7 @@ pub(super) struct Placements {
 }
 
 struct Placed {
-    status: InterfaceStatus,
+    status: status::Interface,
     attachment: Option<Attachment>,
     /// The device as it was at the last attempt, which is not repeated until it differs.
     tried_on: Option<Device>,
@@ -141,7 +140,7 @@ impl Placements {
         self.settle(&before);
     }
 
-    pub(super) fn status(&self) -> Vec<InterfaceStatus> {
+    pub(super) fn status(&self) -> Vec<status::Interface> {
         self.placed
             .iter()
             .map(|placed| placed.status.clone())
@@ -184,7 +183,7 @@ impl Placements {
     }
 
     /// The new programs are in place, so the old ones can go without leaving a gap.
-    fn settle(&mut self, before: &[InterfaceStatus]) {
+    fn settle(&mut self, before: &[status::Interface]) {
         (self.attacher.unclaimed.drain(..)).for_each(Attachment::remove_or_warn);
         for placed in &mut self.placed {
             if let (Ok(pin_dir), Some(attachment)) = (&self.pin_dir, &mut placed.attachment)
@@ -193,7 +192,7 @@ impl Placements {
                 log::warn!("running unpinned, so a restart will leave a gap: {error:#}");
             }
             if !before.contains(&placed.status) {
-                let InterfaceStatus { name, mode, reason } = &placed.status;
+                let status::Interface { name, mode, reason } = &placed.status;
                 log::info!("serving {name} in {mode} mode: {reason}");
             }
         }
@@ -204,7 +203,7 @@ impl Placed {
     fn new(target: &Target<'_>, (Choice { mode, reason }, attachment): Outcome) -> Self {
         let name = target.name.to_owned();
         Self {
-            status: InterfaceStatus { name, mode, reason },
+            status: status::Interface { name, mode, reason },
             attachment,
             tried_on: target.device.cloned(),
         }

@@ -19,7 +19,7 @@ pub(super) fn objection(old: &Reading, new: &Reading) -> Option<String> {
 }
 
 /// The same for another list of sources, which is judged as a whole.
-pub fn objection_to_list(old: &[Layer], new: &[Layer]) -> Option<String> {
+pub(super) fn objection_to_list(old: &[Layer], new: &[Layer]) -> Option<String> {
     fn all_hosts(layers: &[Layer]) -> impl Iterator<Item = &Name> {
         layers.iter().flat_map(|layer| hosts(&layer.reading))
     }
@@ -44,7 +44,7 @@ fn is_large(lost: usize, before: usize) -> bool {
     lost > FEW && 2 * lost > before
 }
 
-fn held_back(problem: &str) -> String {
+pub(super) fn held_back(problem: &str) -> String {
     format!("held back: {problem}; if that is meant, run `fabricdns reload --force`")
 }
 

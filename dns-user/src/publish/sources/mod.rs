@@ -1,29 +1,31 @@
 //! The task that turns what the sources report into the layers that are served.
 
+mod hold_back;
 mod reload;
+mod tracked;
 
 use std::{
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, bail};
-use dns_names::inventory::{Edits, Inventory, Layer, Rules, Warnings};
+use anyhow::{Result, bail};
+use dns_names::inventory::{Edits, Inventory, Layer};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Notify, watch},
     task::block_in_place,
     time::{Instant, timeout},
 };
 
-use super::{
-    handle::Reply,
-    report::{Bulletin, log_health},
-    worker::Worker,
-};
+pub use self::reload::Reload;
+use self::tracked::{Suspect, Tracked};
+use super::Queue;
 use crate::{
-    config::Source,
-    sources::{Surroundings, Tracked},
-    storage::Directory,
+    call::Calls,
+    config::{Config, Source},
+    sources::{Definition, Notifications},
+    status::{Reporter, Status},
+    storage::{Directory, copy},
 };
 
 /// How long a start waits for a service, and for a file, whose stored copy could serve.
@@ -32,193 +34,191 @@ const FILE_GRACE: Duration = Duration::from_secs(10);
 /// How soon a failed write is tried again, and a step of the clock is noticed.
 const ROUND: Duration = Duration::from_secs(1);
 
-pub(super) struct Reload {
-    pub force: bool,
-    pub reply: Reply<()>,
-}
-
-pub(super) struct Intake {
-    sources: Vec<Tracked>,
-    rules: Rules,
-    /// What the publisher was last given.
-    published: (Rules, Vec<Layer>),
+pub struct Sources {
+    config: Arc<Config>,
+    tracked: Vec<Tracked>,
     /// When the first of the served replicas expires.
     expiry: watch::Sender<Option<SystemTime>>,
-    surroundings: Surroundings,
+    /// The state directory may hold copies of sources that are no longer listed.
+    has_former_copies: bool,
     directory: Arc<Directory>,
-    bulletin: Bulletin,
+    reported: Arc<Notify>,
+    notifications: Notifications,
+    reporter: Reporter,
 }
 
-impl Intake {
+impl Sources {
     /// Returns once each source has a reading or a stored copy, and fails if one has neither.
-    pub(super) async fn start(
-        surroundings: Surroundings,
+    pub async fn start(
+        config: Arc<Config>,
         directory: Arc<Directory>,
-        bulletin: Bulletin,
+        notifications: Notifications,
+        reporter: Reporter,
     ) -> Result<Self> {
-        let config = surroundings.config.load_full();
-        let track = |source| Tracked::start(source, &surroundings, &directory);
-        let mut sources: Vec<_> = config.sources.iter().map(track).collect::<Result<_>>()?;
-        let start = Instant::now();
-        loop {
-            let mut is_ready = true;
-            for source in &mut sources {
-                source.collect(false);
-                let grace = match source.settings {
-                    Source::File(_) => FILE_GRACE,
-                    _ => SERVICE_GRACE,
-                };
-                is_ready &= match (source.has_answered(), source.layer()) {
-                    (true, None) => bail!(problem(source)),
-                    (false, None) => false,
-                    (has_answered, Some(_)) => has_answered || start.elapsed() >= grace,
-                };
-            }
-            if is_ready {
-                break;
-            }
-            let _ = timeout(SERVICE_GRACE, surroundings.mail_arrived()).await;
-        }
-        let rules = Rules::from(&*config);
-        Ok(Self {
-            published: (rules.clone(), Vec::new()),
+        let mut this = Self {
+            config,
+            tracked: Vec::new(),
             expiry: watch::Sender::new(None),
-            rules,
-            sources,
-            surroundings,
+            has_former_copies: true,
             directory,
-            bulletin,
-        })
+            reported: Arc::default(),
+            notifications,
+            reporter,
+        };
+        this.tracked = this.track(Definition::all(&this.config))?;
+        let start = Instant::now();
+        while !this.is_ready(start.elapsed())? {
+            this.wait(SERVICE_GRACE).await;
+        }
+        Ok(this)
     }
 
-    pub(super) fn expiry(&self) -> watch::Receiver<Option<SystemTime>> {
+    fn track(&self, definitions: Vec<Definition>) -> Result<Vec<Tracked>> {
+        let start = |d| Tracked::start(d, &self.directory, &self.reported, &self.notifications);
+        block_in_place(|| definitions.into_iter().map(start).collect())
+    }
+
+    fn is_ready(&mut self, waited: Duration) -> Result<bool> {
+        let mut is_ready = true;
+        for source in &mut self.tracked {
+            source.collect();
+            let grace = match source.definition.source {
+                Source::File(_) => FILE_GRACE,
+                _ => SERVICE_GRACE,
+            };
+            is_ready &= match (source.has_answered(), source.layer(Suspect::HoldBack)) {
+                (true, None) => bail!(source.problem(Suspect::HoldBack).unwrap_or_default()),
+                (false, None) => false,
+                (has_answered, Some(_)) => has_answered || waited >= grace,
+            };
+        }
+        Ok(is_ready)
+    }
+
+    pub fn expiry(&self) -> watch::Receiver<Option<SystemTime>> {
         self.expiry.subscribe()
     }
 
     /// Merges the first layers, which the caller is to serve. This blocks.
-    pub(super) fn first_inventory(&mut self, edits: &Edits) -> Result<(Inventory, Warnings)> {
+    pub fn first_inventory(&mut self, edits: &Edits) -> Result<Inventory> {
         loop {
-            let proposal = self.proposal();
-            let error = match Inventory::merge(self.rules.clone(), proposal.layers.clone(), edits) {
-                Ok(merged) => {
-                    self.accept(proposal);
-                    return Ok(merged);
+            let expiry = first_expiry(&self.tracked);
+            let layers = layers(&self.tracked, Suspect::HoldBack);
+            let error = match Inventory::merge((&*self.config).into(), layers, edits) {
+                Ok(inventory) => {
+                    self.accept(Suspect::HoldBack, expiry);
+                    return Ok(inventory);
                 }
                 Err(error) => error.into(),
             };
-            if !self.refuse(&error) || self.sources.iter().any(|s| s.layer().is_none()) {
+            let lacks_copy = |source: &Tracked| source.layer(Suspect::HoldBack).is_none();
+            if !self.refuse(&error) || self.tracked.iter().any(lacks_copy) {
                 return Err(error);
             }
         }
     }
 
-    /// What should be served now.
-    fn proposal(&self) -> Proposal {
-        // Taken first: a replica that expires in between then ends the lease, not outlives it.
-        let expiry = self.sources.iter().filter_map(Tracked::expiry).min();
-        Proposal {
-            rules: self.rules.clone(),
-            layers: self.sources.iter().filter_map(Tracked::layer).collect(),
-            expiry,
+    pub async fn run(mut self, queue: Queue, mut reloads: Calls<Reload, ()>) {
+        loop {
+            tokio::select! {
+                Some((reload, reply)) = reloads.recv() => {
+                    let _ = reply.send(self.reload(&queue, reload).await);
+                }
+                () = self.wait(ROUND) => self.follow(&queue).await,
+            }
         }
     }
 
-    /// The proposal is served.
-    fn accept(&mut self, proposal: Proposal) {
-        self.sources.iter_mut().for_each(Tracked::accept);
-        self.published = (proposal.rules, proposal.layers);
-        (self.expiry).send_if_modified(|old| std::mem::replace(old, proposal.expiry) != *old);
+    /// Returns when a source has reported or a replica has expired, or else after `longest`.
+    async fn wait(&self, longest: Duration) {
+        let pause = time_left(*self.expiry.borrow(), longest);
+        let _ = timeout(pause, self.reported.notified()).await;
     }
 
-    /// Falls back to the last good copies, and returns whether that makes another proposal.
+    /// Serves what the sources have reported.
+    async fn follow(&mut self, queue: &Queue) {
+        block_in_place(|| self.tracked.iter_mut().for_each(Tracked::collect));
+        loop {
+            let listed = Vec::from_iter(&self.tracked);
+            match serve(queue, &self.config, &listed, Suspect::HoldBack).await {
+                Ok(expiry) => break self.accept(Suspect::HoldBack, expiry),
+                Err(error) if self.refuse(&error) => {}
+                Err(error) => break log::error!("the sources cannot be served: {error:#}"),
+            }
+        }
+        block_in_place(|| self.store_and_report());
+    }
+
+    /// What the sources propose is served.
+    fn accept(&mut self, suspect: Suspect, expiry: Option<SystemTime>) {
+        self.tracked
+            .iter_mut()
+            .for_each(|source| source.accept(suspect));
+        (self.expiry).send_if_modified(|old| std::mem::replace(old, expiry) != expiry);
+    }
+
+    /// Falls back to the last good copies, and returns whether that makes other layers.
     fn refuse(&mut self, error: &anyhow::Error) -> bool {
         let reason = format!("{error:#}");
         let refused = self
-            .sources
+            .tracked
             .iter_mut()
             .map(|s| usize::from(s.refuse(&reason)));
         refused.sum::<usize>() > 0
     }
 
-    /// Writes the last good copies, which blocks, and posts the sources' health.
-    pub(super) fn store_and_post(&mut self) {
-        let mut outcome = Ok(());
-        for source in &mut self.sources {
-            let stored = source.store();
-            let name = &source.name;
-            outcome =
-                outcome.and(stored.with_context(|| format!("the copy of {name} is not stored")));
+    /// Brings the stored copies up to date, which blocks.
+    pub fn store_and_report(&mut self) {
+        let mut errors = Vec::new();
+        if self.has_former_copies {
+            let kept: Vec<_> = self.tracked.iter().map(|source| &source.copy).collect();
+            errors.extend(copy::remove_others(&self.directory, &kept).err());
+            self.has_former_copies = !errors.is_empty();
         }
-        (self.bulletin).post_outcome(|postings| &mut postings.copies_error, outcome);
-        let health: Vec<_> = self.sources.iter().map(Tracked::health).collect();
-        let before = std::mem::replace(&mut self.bulletin.lock().sources, health.clone());
-        for new in &health {
-            log_health(before.iter().find(|old| old.name == new.name), new);
-        }
-    }
-
-    pub(super) async fn run(mut self, worker: Worker, mut reloads: mpsc::Receiver<Reload>) {
-        loop {
-            tokio::select! {
-                Some(Reload { force, reply }) = reloads.recv() => {
-                    let config = self.surroundings.config.load_full();
-                    let _ = reply.send(self.reload(&worker, &config, force).await);
-                }
-                _ = timeout(self.pause(), self.surroundings.mail_arrived()) => {
-                    self.absorb(&worker, false).await;
-                }
-            }
-        }
-    }
-
-    fn pause(&self) -> Duration {
-        let left = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
-        self.expiry.borrow().map_or(ROUND, left).min(ROUND)
-    }
-
-    async fn absorb(&mut self, worker: &Worker, force: bool) {
-        block_in_place(|| self.sources.iter_mut().for_each(|s| s.collect(force)));
-        while let Err(error) = self.publish(worker).await {
-            if !self.refuse(&error) {
-                log::error!("the sources cannot be served: {error:#}");
-                self.rules = self.published.0.clone();
-                break;
-            }
-        }
-        block_in_place(|| self.store_and_post());
-    }
-
-    async fn publish(&mut self, worker: &Worker) -> Result<()> {
-        let proposal = self.proposal();
-        let (rules, layers) = (proposal.rules.clone(), proposal.layers.clone());
-        let (old_rules, old_layers) = &self.published;
-        let is_same =
-            |(a, b): (&Layer, &Layer)| Arc::ptr_eq(&a.reading, &b.reading) && a.kind == b.kind;
-        if rules != *old_rules
-            || layers.len() != old_layers.len()
-            || !layers.iter().zip(old_layers).all(is_same)
-        {
-            let copies: Vec<_> = self.sources.iter().filter_map(Tracked::next_copy).collect();
-            let keep = move || {
-                for (shelf, reading) in copies {
-                    // `store_and_post` tries again, and reports a failure.
-                    let _ = shelf.store(&reading);
-                }
-            };
-            worker.call(|p| p.merge(rules, layers, keep)).await?;
-        }
-        self.accept(proposal);
-        Ok(())
+        errors.extend(self.tracked.iter_mut().filter_map(|s| s.store().err()));
+        self.reporter.report(Status {
+            sources: (self.tracked.iter().map(|s| s.status(Suspect::HoldBack))).collect(),
+            warnings: errors.iter().map(|error| format!("{error:#}")).collect(),
+            ..Status::default()
+        });
     }
 }
 
-struct Proposal {
-    rules: Rules,
-    layers: Vec<Layer>,
-    expiry: Option<SystemTime>,
+/// Has the publisher serve what `sources` propose, and returns when the first of them expires.
+async fn serve(
+    queue: &Queue,
+    config: &Arc<Config>,
+    sources: &[&Tracked],
+    suspect: Suspect,
+) -> Result<Option<SystemTime>> {
+    // Taken first: a replica that expires in between then ends the lease, not outlives it.
+    let expiry = first_expiry(sources.iter().copied());
+    let (config, layers) = (config.clone(), layers(sources.iter().copied(), suspect));
+    let next_copy = |s: &&Tracked| Some((s.copy.clone(), s.proposed(suspect)?.clone()));
+    let copies: Vec<_> = sources.iter().filter_map(next_copy).collect();
+    let keep = move || {
+        for (copy, reading) in copies {
+            // `store_and_report` tries again, and reports a failure.
+            let _ = copy.store(&reading);
+        }
+    };
+    queue.call(|p| p.serve(config, layers, keep)).await?;
+    Ok(expiry)
 }
 
-fn problem(source: &Tracked) -> String {
-    let silent = || format!("{} did not answer in time", source.name);
-    source.health().problem().unwrap_or_else(silent)
+fn layers<'a>(sources: impl IntoIterator<Item = &'a Tracked>, suspect: Suspect) -> Vec<Layer> {
+    sources
+        .into_iter()
+        .filter_map(|s| s.layer(suspect))
+        .collect()
+}
+
+fn first_expiry<'a>(sources: impl IntoIterator<Item = &'a Tracked>) -> Option<SystemTime> {
+    sources.into_iter().filter_map(Tracked::expiry).min()
+}
+
+/// The time until `expiry`, but no more than `longest`.
+pub fn time_left(expiry: Option<SystemTime>, longest: Duration) -> Duration {
+    let left = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
+    expiry.map_or(longest, left).min(longest)
 }

@@ -1,104 +1,92 @@
-//! A reload: a fresh look at every source, and perhaps another list of them.
+//! A reload: new settings and a fresh look at every source, served together or not at all.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail};
-use dns_names::inventory::Rules;
-use tokio::{
-    task::block_in_place,
-    time::{Instant, timeout_at},
-};
+use anyhow::{Result, ensure};
+use tokio::{task::block_in_place, time::Instant};
 
-use super::{Intake, problem};
+use super::{ROUND, Sources, Suspect, Tracked, hold_back, layers, serve};
 use crate::{
-    config::{Config, Source},
-    daemon::worker::Worker,
-    sources::{Tracked, objection_to_list},
+    config::Config,
+    publish::Queue,
+    sources::{Definition, Reread},
 };
 
 /// How long a reload waits for its sources.
-const PATIENCE: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-impl Intake {
-    /// The new list of sources replaces the old only if each newcomer is good and most hosts
-    /// remain, so that a mistyped path or a cut-off file of settings takes no names away.
-    pub(super) async fn reload(
-        &mut self,
-        worker: &Worker,
-        config: &Config,
-        force: bool,
-    ) -> Result<()> {
-        let mut newcomers = Vec::new();
-        for settings in &config.sources {
-            if (self.sources.iter().chain(&newcomers)).all(|known| known.settings != *settings) {
-                let track = || Tracked::start(settings, &self.surroundings, &self.directory);
-                newcomers.push(block_in_place(track)?);
-            }
-        }
-        self.sources.iter_mut().for_each(|s| s.poke(force));
-        let is_awaited = |s: &Tracked| !s.has_answered() && config.sources.contains(&s.settings);
-        let deadline = Instant::now() + PATIENCE;
-        // The other sources' changes are served while a slow one is awaited.
-        while self.sources.iter().chain(&newcomers).any(is_awaited) && Instant::now() < deadline {
-            let wake = deadline.min(Instant::now() + self.pause());
-            let _ = timeout_at(wake, self.surroundings.mail_arrived()).await;
-            block_in_place(|| newcomers.iter_mut().for_each(|s| s.collect(force)));
-            self.absorb(worker, force).await;
-        }
+pub struct Reload {
+    pub config: Arc<Config>,
+    /// The file of settings has become empty.
+    pub is_emptied: bool,
+    /// Accepts what looks like an accident.
+    pub force: bool,
+}
 
-        let is_bad = |s: &&Tracked| !s.has_answered() || s.health().error.is_some();
-        let mut problems: Vec<_> = newcomers.iter().filter(is_bad).map(problem).collect();
-        if !problems.is_empty() {
-            problems.push("the list of sources stays as it was".into());
-        } else if let Err(error) = self.switch(worker, config, newcomers, force).await {
-            problems.push(format!("{error:#}; the list of sources stays as it was"));
-        }
-        self.rules = Rules::from(config);
-        self.absorb(worker, force).await;
-        problems.extend(self.sources.iter().filter(is_bad).map(problem));
-        if !problems.is_empty() {
-            bail!("{}; the last good copies stay", problems.join("; "));
-        }
-        Ok(())
-    }
-
-    async fn switch(
-        &mut self,
-        worker: &Worker,
-        config: &Config,
-        mut newcomers: Vec<Tracked>,
-        force: bool,
-    ) -> Result<()> {
-        let old_list: Vec<_> = self.sources.iter().map(|s| s.settings.clone()).collect();
-        let old_rules = std::mem::replace(&mut self.rules, Rules::from(config));
-        self.arrange(&config.sources, &mut newcomers);
-        let mut leavers = newcomers;
-        let judge = || objection_to_list(&self.published.1, &self.proposal().layers);
-        let is_guarded = !force && !leavers.is_empty();
-        let outcome = match is_guarded.then(|| block_in_place(judge)).flatten() {
-            Some(objection) => Err(anyhow!(objection)),
-            None => self.publish(worker).await,
+impl Sources {
+    /// After an error all is as before, but for changes of sources that are followed in any case.
+    pub(in crate::publish) async fn reload(&mut self, queue: &Queue, reload: Reload) -> Result<()> {
+        let (reread, suspect) = match reload.force {
+            true => (Reread::Forced, Suspect::Accept),
+            false => (Reread::Usual, Suspect::HoldBack),
         };
-        if let Err(error) = outcome {
-            self.rules = old_rules;
-            self.arrange(&old_list, &mut leavers);
-            return Err(error);
+        let wanted = Definition::all(&reload.config);
+        let is_new = |d: &&Definition| self.tracked.iter().all(|s| s.definition != **d);
+        let mut newcomers = self.track(wanted.iter().filter(is_new).cloned().collect())?;
+        self.tracked.iter_mut().for_each(|s| s.request(reread));
+        self.await_answers(queue, &wanted, &mut newcomers).await;
+
+        self.tracked.iter_mut().for_each(Tracked::retry);
+        let find =
+            |d: &Definition| (self.tracked.iter().chain(&newcomers)).find(|s| s.definition == *d);
+        let listed: Vec<_> = wanted.iter().filter_map(find).collect();
+        let mut problems: Vec<_> = listed.iter().filter_map(|s| s.problem(suspect)).collect();
+        if problems.is_empty() && !reload.force {
+            problems.extend(block_in_place(|| self.objection_to_list(&listed)));
         }
-        for leaver in leavers {
-            if let Err(error) = leaver.retire(&self.sources) {
-                log::warn!("{error:#}");
-            }
+        if reload.is_emptied && !reload.force {
+            problems.push(hold_back::held_back(
+                "the file of settings is now empty or missing",
+            ));
         }
+        ensure!(problems.is_empty(), problems.join("; "));
+        let expiry = serve(queue, &reload.config, &listed, suspect).await?;
+
+        self.tracked.append(&mut newcomers);
+        let position = |source: &Tracked| wanted.iter().position(|d| *d == source.definition);
+        self.tracked.retain(|source| position(source).is_some());
+        self.tracked.sort_by_key(position);
+        (self.config, self.has_former_copies) = (reload.config, true);
+        self.accept(suspect, expiry);
+        block_in_place(|| self.store_and_report());
         Ok(())
     }
 
-    /// Makes `list` the sources, taking from `spare` and leaving the rest there.
-    fn arrange(&mut self, list: &[Source], spare: &mut Vec<Tracked>) {
-        spare.append(&mut self.sources);
-        for settings in list {
-            if let Some(at) = spare.iter().position(|s| s.settings == *settings) {
-                self.sources.push(spare.swap_remove(at));
-            }
+    /// The other sources' changes are served while a slow one is awaited.
+    async fn await_answers(
+        &mut self,
+        queue: &Queue,
+        wanted: &[Definition],
+        newcomers: &mut [Tracked],
+    ) {
+        let is_awaited = |s: &Tracked| !s.has_answered() && wanted.contains(&s.definition);
+        let deadline = Instant::now() + READ_TIMEOUT;
+        while self.tracked.iter().chain(&*newcomers).any(is_awaited) && Instant::now() < deadline {
+            self.wait(ROUND).await;
+            block_in_place(|| newcomers.iter_mut().for_each(Tracked::collect));
+            self.follow(queue).await;
         }
+    }
+
+    /// A mistyped path or a cut-off file of settings must take no names away.
+    fn objection_to_list(&self, listed: &[&Tracked]) -> Option<String> {
+        let stays = |old: &Tracked| listed.iter().any(|new| new.definition == old.definition);
+        if self.tracked.iter().all(stays) {
+            return None;
+        }
+        hold_back::objection_to_list(
+            &layers(&self.tracked, Suspect::HoldBack),
+            &layers(listed.iter().copied(), Suspect::HoldBack),
+        )
     }
 }

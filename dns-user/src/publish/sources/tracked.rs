@@ -2,27 +2,40 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use dns_names::inventory::{Layer, LayerKind, Reading};
 use dns_wire::Name;
+use tokio::sync::Notify;
 
-use super::{Health, Surroundings, feed::Follower, hold_back};
+use super::hold_back;
 use crate::{
     config::Source,
+    sources::{Definition, Follower, Notifications, Reread},
+    status,
     storage::{
         Directory,
-        copy::{Shelf, Validity},
+        copy::{SourceCopy, Validity},
     },
 };
 
+/// What is done with a reading that looks like an accident.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Suspect {
+    HoldBack,
+    Accept,
+}
+
 pub struct Tracked {
-    pub settings: Source,
-    pub name: String,
+    pub definition: Definition,
+    pub copy: SourceCopy,
+    name: String,
     follower: Follower,
-    shelf: Shelf,
     good: Option<Arc<Reading>>,
-    /// A newer reading than `good`. It is proposed for serving unless there is a refusal.
+    /// A newer reading than `good`.
     offered: Option<Arc<Reading>>,
+    /// Why `offered` looks like an accident.
+    objection: Option<String>,
+    /// Why `offered` could not be merged.
     refusal: Option<String>,
     error: Option<String>,
     has_answered: bool,
@@ -34,89 +47,100 @@ pub struct Tracked {
 impl Tracked {
     /// Loads the stored copy, which blocks, and starts to follow the source.
     pub fn start(
-        settings: &Source,
-        surroundings: &Surroundings,
+        definition: Definition,
         directory: &Arc<Directory>,
+        reported: &Arc<Notify>,
+        notifications: &Notifications,
     ) -> Result<Self> {
-        let identity = identity(settings, &surroundings.config.load().domain);
-        let shelf = Shelf::new(directory.clone(), &identity);
-        let (good, validity) = shelf.load()?;
+        let copy = SourceCopy::new(directory.clone(), &identity(&definition));
+        let good = copy.load()?;
         // A copy without a time cannot be shown to be fresh.
-        let long_ago = good.as_ref().map(|_| Validity {
+        let long_ago = Validity {
             confirmed: SystemTime::UNIX_EPOCH,
             until: SystemTime::UNIX_EPOCH,
-        });
-        let is_replica = matches!(settings, Source::Transfer(_));
+        };
+        let validity = match definition.is_replica() && good.is_some() {
+            true => Some(copy.load_validity()?.unwrap_or(long_ago)),
+            false => None,
+        };
         Ok(Self {
-            settings: settings.clone(),
-            name: super::name(settings),
-            follower: Follower::start(settings, surroundings, good.clone()),
-            shelf,
+            name: definition.name(),
+            follower: definition.follow(good.clone(), reported, notifications),
+            definition,
+            copy,
             good,
             offered: None,
+            objection: None,
             refusal: None,
             error: None,
             has_answered: false,
             has_ever_answered: false,
-            validity: validity.or(long_ago).filter(|_| is_replica),
+            validity,
             is_validity_stored: true,
         })
     }
 
-    /// Asks for a fresh look. Sources that watch a service are always up to date.
-    pub fn poke(&mut self, is_forced: bool) {
-        if !matches!(self.settings, Source::Etcd(_) | Source::Kubernetes(_)) {
-            self.follower.poke(is_forced);
+    /// Sources that watch a service are always up to date, and are not asked.
+    pub fn request(&mut self, reread: Reread) {
+        if !matches!(
+            self.definition.source,
+            Source::Etcd(_) | Source::Kubernetes(_)
+        ) {
+            self.follower.request(reread);
             self.has_answered = false;
         }
     }
 
     /// Takes in what the source has reported, and judges a new reading. This blocks.
-    pub fn collect(&mut self, is_forced: bool) {
-        let mail = self.follower.collect();
-        (self.error, self.has_answered) = (mail.error, mail.has_answered);
-        self.has_ever_answered |= mail.has_answered;
-        if let Some(reading) = mail.reading {
+    pub fn collect(&mut self) {
+        let report = self.follower.collect();
+        (self.error, self.has_answered) = (report.error, report.has_answered);
+        self.has_ever_answered |= report.has_answered;
+        if let Some(reading) = report.reading {
             // Pods and keys do come and go all at once, and a primary's zone is its own matter.
-            let is_guarded = matches!(self.settings, Source::File(_) | Source::Smd(_));
+            let is_guarded = matches!(self.definition.source, Source::File(_) | Source::Smd(_));
             self.offered = Some(reading).filter(|new| self.good.as_ref() != Some(new));
-            self.refusal = match (&self.good, &self.offered) {
+            self.refusal = None;
+            self.objection = match (&self.good, &self.offered) {
                 (Some(old), Some(new)) if is_guarded => hold_back::objection(old, new),
                 _ => None,
             };
         }
-        if is_forced && self.has_answered && self.error.is_none() {
-            self.refusal = None;
-        }
-        if mail.validity.is_some() && mail.validity != self.validity && self.refusal.is_none() {
-            self.validity = mail.validity;
+        if report.validity.is_some() && report.validity != self.validity && self.refusal.is_none() {
+            self.validity = report.validity;
             self.is_validity_stored = false;
         }
     }
 
-    /// Whether the source had reported since its start or the last poke, when last collected.
+    /// Whether the source had reported since its start or the last request, when last collected.
     pub fn has_answered(&self) -> bool {
         self.has_answered
     }
 
-    fn proposed(&self) -> Option<&Arc<Reading>> {
-        self.offered.as_ref().filter(|_| self.refusal.is_none())
+    /// The newer reading that is to be served.
+    pub fn proposed(&self, suspect: Suspect) -> Option<&Arc<Reading>> {
+        self.offered
+            .as_ref()
+            .filter(|_| self.obstacle(suspect).is_none())
     }
 
-    /// A reading that is about to become the last good copy, and where it belongs.
-    pub fn next_copy(&self) -> Option<(Shelf, Arc<Reading>)> {
-        Some((self.shelf.clone(), self.proposed()?.clone()))
+    fn obstacle(&self, suspect: Suspect) -> Option<&String> {
+        let objection = self
+            .objection
+            .as_ref()
+            .filter(|_| suspect == Suspect::HoldBack);
+        self.refusal.as_ref().or(objection)
     }
 
     /// What should be served now.
-    pub fn layer(&self) -> Option<Layer> {
+    pub fn layer(&self, suspect: Suspect) -> Option<Layer> {
         Some(Layer {
             name: self.name.clone(),
-            reading: self.proposed().or(self.good.as_ref())?.clone(),
-            kind: match self.settings {
-                Source::Transfer(_) if self.is_expired() => LayerKind::Expired,
-                Source::Transfer(_) => LayerKind::Replica,
-                _ => LayerKind::Local,
+            reading: self.proposed(suspect).or(self.good.as_ref())?.clone(),
+            kind: match self.definition.is_replica() {
+                true if self.is_expired() => LayerKind::Expired,
+                true => LayerKind::Replica,
+                false => LayerKind::Local,
             },
         })
     }
@@ -131,43 +155,41 @@ impl Tracked {
     }
 
     /// The last [`Self::layer`] is served.
-    pub fn accept(&mut self) {
-        if self.proposed().is_some() {
-            self.good = self.offered.take();
+    pub fn accept(&mut self, suspect: Suspect) {
+        if self.proposed(suspect).is_some() {
+            (self.good, self.objection) = (self.offered.take(), None);
         }
     }
 
     /// Falls back to the last good copy, and returns whether a newer reading had been proposed.
     pub fn refuse(&mut self, reason: &str) -> bool {
-        let was_proposed = self.proposed().is_some();
+        let was_proposed = self.proposed(Suspect::HoldBack).is_some();
         if was_proposed {
             self.refusal = Some(reason.to_owned());
         }
         was_proposed
     }
 
+    /// Proposes a refused reading again, since beside other sources it may fit.
+    pub fn retry(&mut self) {
+        self.refusal = None;
+    }
+
     /// Writes what is not yet on disk. This blocks.
     pub fn store(&mut self) -> Result<()> {
+        let failure = || format!("the copy of {} is not stored", self.name);
         if let Some(good) = &self.good {
-            self.shelf.store(good)?;
+            self.copy.store(good).with_context(failure)?;
         }
         if let (false, Some(validity)) = (self.is_validity_stored, self.validity) {
-            self.shelf.store_validity(validity)?;
+            self.copy.store_validity(validity).with_context(failure)?;
             self.is_validity_stored = true;
         }
         Ok(())
     }
 
-    /// Deletes the stored copy of a source that has left the settings, unless another shares it.
-    pub fn retire(self, remaining: &[Self]) -> Result<()> {
-        match remaining.iter().any(|other| other.shelf == self.shelf) {
-            true => Ok(()),
-            false => self.shelf.clear(),
-        }
-    }
-
-    pub fn health(&self) -> Health {
-        let mut error = self.error.clone().or_else(|| self.refusal.clone());
+    pub fn status(&self, suspect: Suspect) -> status::Source {
+        let mut error = self.error.as_ref().or(self.obstacle(suspect)).cloned();
         if !self.has_ever_answered {
             error.get_or_insert_with(|| "it has not answered yet".into());
         }
@@ -176,17 +198,22 @@ impl Tracked {
             error = Some(format!("the copy has expired and gets SERVFAIL{cause}"));
         }
         let confirmed = self.validity.map(|validity| validity.confirmed);
-        Health {
-            name: self.name.clone(),
-            error,
+        status::Source {
             confirmed: confirmed.filter(|&time| time > SystemTime::UNIX_EPOCH),
+            ..status::Source::new(self.name.clone(), error)
         }
+    }
+
+    /// Why a start or a reload that has waited for this source cannot serve it as it now is.
+    pub fn problem(&self, suspect: Suspect) -> Option<String> {
+        let silence = || format!("{} did not answer in time", self.name);
+        (self.status(suspect).problem()).or_else(|| (!self.has_answered).then(silence))
     }
 }
 
 /// What decides which names a source gives, as opposed to how it is reached. It names the stored
 /// copy, so changing this text loses copies.
-fn identity(source: &Source, domain: &Name) -> String {
+fn identity(Definition { source, domain, .. }: &Definition) -> String {
     let shown = |path: &std::path::Path| {
         let absolute = std::path::absolute(path);
         absolute.as_deref().unwrap_or(path).display().to_string()

@@ -17,31 +17,18 @@ use arc_swap::ArcSwap;
 use dns_names::responder::{Forwarding, Reason, Reply, Status, WireRecord, wire::flag};
 use dns_wire::Name;
 use hickory_proto::op::ResponseCode;
-use serde::{Deserialize, Serialize};
 
+pub use self::routes::check_loop;
 use self::{
     message::Key,
     resolver::{Outcome, Resolver},
 };
-pub use self::{
-    routes::{check_loop, has_upstreams},
-    upstream::UpstreamStats,
-};
-use crate::config::Forward;
+use crate::{config::Forward, status};
 
 /// RFC 8767 section 4.
 const STALE_TTL: u32 = 30;
 
 pub struct Forwarder(ArcSwap<Resolver>);
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stats {
-    /// Clients' queries that wait for an upstream.
-    pub in_flight: usize,
-    pub cache_entries: usize,
-    pub cache_bytes: usize,
-    pub upstreams: Vec<UpstreamStats>,
-}
 
 impl Forwarder {
     pub fn new(config: &Forward) -> Self {
@@ -58,9 +45,6 @@ impl Forwarder {
         let (old, usable) = (self.0.load(), routes::without_own(config, own));
         if usable == old.config {
             return;
-        }
-        if let Err(error) = check_loop(config, own) {
-            log::warn!("{error}; it is not used");
         }
         let new = Resolver::new(usable, &old.routes.upstreams, Arc::clone(&old.capacity));
         self.0.store(Arc::new(new));
@@ -81,19 +65,13 @@ impl Forwarder {
         !self.0.load().routes.of(name).is_empty()
     }
 
-    pub fn stats(&self) -> Stats {
+    pub fn status(&self) -> status::Forwarder {
         let resolver = self.0.load();
-        let (cache_entries, cache_bytes) = resolver.cache_size();
-        Stats {
-            in_flight: resolver.capacity.waiters.taken(),
-            cache_entries,
-            cache_bytes,
-            upstreams: resolver
-                .routes
-                .upstreams
-                .values()
-                .map(|u| u.stats())
-                .collect(),
+        let upstreams = resolver.routes.upstreams.values();
+        status::Forwarder {
+            in_flight: resolver.capacity.waiters.taken() as u64,
+            cache_entries: resolver.cache_size().0 as u64,
+            upstreams: upstreams.map(|upstream| upstream.status()).collect(),
         }
     }
 

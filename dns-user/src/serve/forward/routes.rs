@@ -28,7 +28,7 @@ impl Routes {
                 .cloned()
                 .unwrap_or_else(|| Arc::new(Upstream::new(address)))
         };
-        let upstreams: BTreeMap<_, _> = addresses(config).map(|a| (a, upstream(a))).collect();
+        let upstreams: BTreeMap<_, _> = config.addresses().map(|a| (a, upstream(a))).collect();
         let root = Name::root();
         let zones = [(&root, &config.upstreams)]
             .into_iter()
@@ -51,13 +51,9 @@ impl Routes {
     }
 }
 
-pub fn has_upstreams(config: &Forward) -> bool {
-    addresses(config).next().is_some()
-}
-
 /// Fails if an upstream is one of the listen addresses `own`.
 pub fn check_loop(config: &Forward, own: &[SocketAddr]) -> Result<()> {
-    if let Some(upstream) = addresses(config).find(|&upstream| is_own(upstream, own)) {
+    if let Some(upstream) = config.addresses().find(|&upstream| is_own(upstream, own)) {
         bail!(
             "upstream {upstream} is this server itself, so forwarded queries would loop; name \
              another server in --upstream or [forward], or in the resolv.conf given there"
@@ -73,14 +69,6 @@ pub fn without_own(config: &Forward, own: &[SocketAddr]) -> Forward {
         list.retain(|&upstream| !is_own(upstream, own));
     }
     config
-}
-
-fn addresses(config: &Forward) -> impl Iterator<Item = SocketAddr> {
-    config
-        .upstreams
-        .iter()
-        .chain(config.zones.values().flatten())
-        .copied()
 }
 
 fn is_own(upstream: SocketAddr, own: &[SocketAddr]) -> bool {
@@ -174,7 +162,10 @@ mod tests {
                     is_loop,
                     "{upstream} {listen}"
                 );
-                assert_eq!(has_upstreams(&without_own(&config, &own)), !is_loop);
+                assert_eq!(
+                    without_own(&config, &own).addresses().next().is_some(),
+                    !is_loop
+                );
             }
         }
     }

@@ -10,7 +10,6 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{TcpStream, UdpSocket},
@@ -19,6 +18,7 @@ use tokio::{
 };
 
 use super::message::{Key, Request, Resolved, Verdict};
+use crate::status;
 
 /// A lost datagram is repeated in time for a client's second attempt of one second.
 const RETRANSMIT: Duration = Duration::from_millis(1300);
@@ -41,17 +41,6 @@ struct Health {
     last_warning: Option<Instant>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct UpstreamStats {
-    pub address: SocketAddr,
-    /// Questions put to it, not counting repeats.
-    pub queries: u64,
-    /// Questions that it failed, or that another upstream had to answer first.
-    pub failures: u64,
-    /// Whether it replied to the last question that came to an end.
-    pub responsive: bool,
-}
-
 impl Upstream {
     pub fn new(address: SocketAddr) -> Self {
         Self {
@@ -62,9 +51,9 @@ impl Upstream {
         }
     }
 
-    pub fn stats(&self) -> UpstreamStats {
-        UpstreamStats {
-            address: self.address,
+    pub fn status(&self) -> status::Upstream {
+        status::Upstream {
+            address: self.address.to_string(),
             queries: self.queries.load(Relaxed),
             failures: self.failures.load(Relaxed),
             responsive: !self.health().is_silent,

@@ -91,11 +91,3 @@ impl Access {
         }
     }
 }
-
-impl TransferSource {
-    /// A NOTIFY may come from any port of a primary.
-    pub fn has_primary(&self, sender: SocketAddr) -> bool {
-        let mut addresses = self.primaries.iter().map(SocketAddr::ip);
-        addresses.any(|address| address == sender.ip().to_canonical())
-    }
-}

@@ -25,6 +25,5 @@ pub fn inventory(hosts: &str) -> Inventory {
         reading: Arc::new(reading),
         kind: LayerKind::Local,
     };
-    let (inventory, _) = Inventory::merge((&config).into(), vec![layer], []).unwrap();
-    inventory
+    Inventory::merge((&config).into(), vec![layer], []).unwrap()
 }

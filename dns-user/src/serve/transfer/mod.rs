@@ -16,7 +16,7 @@ mod slots;
 pub(crate) mod tsig;
 mod update;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 use dns_names::{
@@ -33,20 +33,27 @@ use tokio::{
     task::JoinSet,
 };
 
-pub use self::keys::{Key, Keyring};
-use self::{
+pub use self::{
     access::Access,
+    keys::{Key, Keyring},
+};
+use self::{
     exchange::{Exchange, Refusal},
     message::Message,
     notify::Notifier,
     primary::Primary,
     update::Update,
 };
-use crate::{config::Config, daemon::Handle};
+use crate::{
+    publish::{Editor, Served},
+    sources::Notifications,
+};
 
 pub struct Service {
-    daemon: Handle,
-    access: watch::Sender<Arc<Access>>,
+    access: watch::Receiver<Arc<Access>>,
+    served: Served,
+    editor: Editor,
+    notifications: Notifications,
     primary: Arc<Primary>,
 }
 
@@ -60,46 +67,54 @@ enum Work {
 }
 
 impl Service {
-    pub fn new(config: &Config, daemon: Handle) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            access: watch::Sender::new(Arc::new(Access::new(config)?)),
-            primary: Primary::new(daemon.served().clone()),
-            daemon,
-        }))
+    pub fn new(
+        access: watch::Receiver<Arc<Access>>,
+        served: Served,
+        editor: Editor,
+        notifications: Notifications,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            access,
+            primary: Primary::new(served.clone()),
+            served,
+            editor,
+            notifications,
+        })
     }
 
-    /// Reads the keys again too. An error changes nothing.
-    pub fn reconfigure(&self, config: &Config) -> Result<()> {
-        self.access.send_replace(Arc::new(Access::new(config)?));
-        Ok(())
-    }
-
-    /// Keeps the journal and sends NOTIFY, while transfers are configured.
-    pub async fn run(self: Arc<Self>) {
-        let mut settings = self.access.subscribe();
+    /// Keeps the journal and sends NOTIFY from one of `listen`, while transfers are configured.
+    /// It returns only if a part of that has failed.
+    pub async fn run(self: Arc<Self>, listen: watch::Receiver<Vec<SocketAddr>>) {
+        let mut settings = self.access.clone();
         loop {
             let access = settings.borrow_and_update().clone();
             if !access.offers_transfers() {
                 self.primary.forget().await;
             }
             tokio::select! {
-                Some(()) = self.follow_changes(&access), if access.offers_transfers() => {}
-                _ = settings.changed() => {}
+                _ = self.follow_changes(&access, &listen), if access.offers_transfers() => return,
+                changed = settings.changed() => if changed.is_err() { return },
             }
         }
     }
 
-    /// Ends only when the daemon does.
-    async fn follow_changes(&self, access: &Access) -> Option<()> {
-        let mut snapshots = self.daemon.snapshots();
+    async fn follow_changes(
+        &self,
+        access: &Access,
+        listen: &watch::Receiver<Vec<SocketAddr>>,
+    ) -> Option<Infallible> {
+        let mut changes = self.served.changes();
         let editions = watch::Sender::new(self.primary.edition().await.ok()?);
         let mut notifiers = JoinSet::new();
         for &target in &access.transfer.notify {
-            let notifier = Notifier::new(target, access.transfer_keys(), self.daemon.clone());
+            let notifier = Notifier::new(target, access.transfer_keys(), listen.clone());
             notifiers.spawn(notifier.run(editions.subscribe()));
         }
         loop {
-            snapshots.changed().await.ok()?;
+            tokio::select! {
+                changed = changes.changed() => changed.ok()?,
+                Some(_) = notifiers.join_next() => return None,
+            }
             editions.send_replace(self.primary.edition().await.ok()?);
         }
     }
@@ -171,7 +186,7 @@ impl Service {
             (OPCODE_NOTIFY, SOA) => (access.check_notify(peer), Work::Notify),
             (OPCODE_UPDATE, SOA) => {
                 // RFC 2136 section 3.1 puts the zone first. Our zones are no secret.
-                update::check_zone(&self.daemon.served().snapshot.load(), name)?;
+                update::check_zone(&self.served.snapshot(), name)?;
                 let permission = access.check_update(peer);
                 (permission, Work::Update(Update::read(name, message)))
             }
@@ -185,13 +200,16 @@ impl Service {
     }
 
     fn perform(&self, work: Work, exchange: Exchange, message: &Message<'_>) {
-        let (primary, daemon) = (self.primary.clone(), self.daemon.clone());
+        let primary = self.primary.clone();
         match work {
             Work::Transfer { held } => start(primary.transfer(exchange, held)),
             Work::Catalog => start(primary.answer_catalog(exchange)),
-            Work::Update(update) => start(update.apply(exchange, daemon)),
+            Work::Update(update) => start(update.apply(exchange, self.editor.clone())),
             Work::Notify => {
-                daemon.notify(exchange.name.clone(), exchange.peer.address);
+                // Fails if there is no replica.
+                let _ = self
+                    .notifications
+                    .send((exchange.name.clone(), exchange.peer.address));
                 let reply = exchange.render(ResponseCode::NoError, [&[], &[]]);
                 exchange.finish(reply);
             }
@@ -202,10 +220,10 @@ impl Service {
     /// A signed ordinary question gets the usual answer, signed. It is never forwarded.
     fn answer(&self, exchange: Exchange, message: &Message<'_>) {
         let unsigned = message.signature.as_ref().map(|s| s.unsigned_message());
-        let (served, mut reply) = (self.daemon.served(), Vec::new());
+        let (served, mut reply) = (self.served.load(), Vec::new());
         let action = responder::respond(
-            &served.snapshot.load(),
-            &served.policy.load(),
+            &served.snapshot,
+            &served.policy,
             exchange.peer.address,
             exchange.transport,
             unsigned.as_deref().unwrap_or(message.bytes),

@@ -20,7 +20,6 @@ use super::{
     message::{self, Message, ZoneRecord, mnemonic},
     tsig::{self, Session, TsigError},
 };
-use crate::daemon::Handle;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -30,17 +29,21 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub struct Notifier {
     target: SocketAddr,
     keys: Vec<Key>,
-    daemon: Handle,
+    listen: watch::Receiver<Vec<SocketAddr>>,
     /// The serial of each zone that the secondary has last answered for.
     announced: HashMap<Name, u32>,
 }
 
 impl Notifier {
-    pub fn new(target: SocketAddr, keys: Vec<Key>, daemon: Handle) -> Self {
+    pub fn new(
+        target: SocketAddr,
+        keys: Vec<Key>,
+        listen: watch::Receiver<Vec<SocketAddr>>,
+    ) -> Self {
         Self {
             target,
             keys,
-            daemon,
+            listen,
             announced: HashMap::new(),
         }
     }
@@ -122,7 +125,7 @@ impl Notifier {
             SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
         let routed = bound(any).await?;
-        let served = self.daemon.report().listen;
+        let served = self.listen.borrow().clone();
         match source_among(&served, routed.local_addr()?.ip()) {
             Some(source) => bound(source).await,
             None => Ok(routed),

@@ -21,20 +21,20 @@ use super::{
     message::{ZoneRecord, is_newer},
     slots::{self, Slots},
 };
-use crate::serve::Served;
+use crate::publish::Served;
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Primary {
-    served: Arc<Served>,
+    served: Served,
     /// Begun by the first use, so that it costs nothing where nobody may transfer.
     journal: Mutex<Option<Journal>>,
     slots: Slots,
 }
 
 impl Primary {
-    pub fn new(served: Arc<Served>) -> Arc<Self> {
+    pub fn new(served: Served) -> Arc<Self> {
         Arc::new(Self {
             served,
             journal: Mutex::default(),
@@ -61,7 +61,7 @@ impl Primary {
         let primary = self.clone();
         let work = task::spawn_blocking(move || {
             let mut journal = (primary.journal.lock()).unwrap_or_else(PoisonError::into_inner);
-            let snapshot = primary.served.snapshot.load_full();
+            let snapshot = primary.served.snapshot();
             let journal = journal.get_or_insert_with(|| Journal::new(snapshot.clone()));
             journal.advance(snapshot);
             read(journal)

@@ -25,20 +25,20 @@ use crate::{
 
 const PAGE_KEYS: i64 = 2000;
 
-pub async fn follow(settings: Etcd, feed: Feed) {
+pub async fn follow(settings: Etcd, domain: Name, feed: Feed) -> Infallible {
     let (client, span) = (Client::new(&settings), Span::below(&settings.prefix));
     let mut backoff = Backoff::brief();
     loop {
         let lasted = match Keys::list(&client, &span).await {
             Ok((revision, keys)) => {
                 let start = Instant::now();
-                let Err(error) = watch(&client, &span, revision, keys, &feed).await;
+                let Err(error) = watch(&client, &span, revision, keys, &domain, &feed).await;
                 // One lost member is no failure of the source, unless listing fails as well.
                 log::warn!("etcd {}: {error:#}; reading again", settings.prefix);
                 start.elapsed()
             }
             Err(error) => {
-                feed.failed(error).await;
+                feed.failed(error);
                 Duration::ZERO
             }
         };
@@ -58,16 +58,17 @@ async fn watch(
     span: &Span,
     revision: i64,
     mut keys: Keys,
+    domain: &Name,
     feed: &Feed,
 ) -> Result<Infallible> {
     let mut watch = None;
     loop {
-        let domain = feed.domain().clone();
+        let domain = domain.clone();
         let reading;
         (reading, keys) = task::spawn_blocking(move || (keys.reading(&domain), keys)).await?;
         match reading {
-            Ok(reading) => feed.read(reading).await,
-            Err(error) => feed.failed(error).await,
+            Ok(reading) => feed.read(reading),
+            Err(error) => feed.failed(error),
         }
         let watch = match &mut watch {
             Some(watch) => watch,

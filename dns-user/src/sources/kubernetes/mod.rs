@@ -8,6 +8,7 @@ use std::{convert::Infallible, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use dns_names::limits;
+use dns_wire::Name;
 use futures_util::{FutureExt, Stream, StreamExt};
 use kube::runtime::watcher::{self, Event};
 use tokio::time::{self, Instant};
@@ -26,18 +27,18 @@ const WATCH_SECONDS: u32 = 30;
 #[error("the watch has expired")]
 struct Expired;
 
-pub async fn follow(settings: KubernetesSource, feed: Feed) {
+pub async fn follow(settings: KubernetesSource, domain: Name, feed: Feed) -> Infallible {
     let cluster_domain = client::cluster_domain(&settings).await;
     if cluster_domain.is_none() {
         log::info!("kubernetes: set cluster_domain to serve the pods' in-cluster names as well");
     }
-    let mut pods = Pods::new(feed.domain().clone(), cluster_domain);
+    let mut pods = Pods::new(domain, cluster_domain);
     let mut backoff = Backoff::brief();
     loop {
         let mut listed_at = None;
         match watch(&settings, &mut pods, &mut listed_at, &feed).await {
             Err(error) if error.is::<Expired>() => log::info!("kubernetes: {error}; listing again"),
-            Err(error) => feed.failed(error).await,
+            Err(error) => feed.failed(error),
         }
         let lasted = listed_at.map_or(Duration::ZERO, |at: Instant| at.elapsed());
         time::sleep(backoff.pause(lasted)).await;
@@ -55,7 +56,7 @@ async fn watch(
     let mut events = pin!(events(settings).await?);
     list(&mut events, pods).await?;
     *listed_at = Some(Instant::now());
-    feed.read(pods.reading()).await;
+    feed.read(pods.reading());
     loop {
         let first = events.next().await;
         let waiting = std::iter::from_fn(|| events.next().now_or_never()).take(BATCH_EVENTS);
@@ -69,7 +70,7 @@ async fn watch(
         }
         check_size(pods)?;
         if has_changed {
-            feed.read(pods.reading()).await;
+            feed.read(pods.reading());
         }
     }
 }

@@ -6,11 +6,12 @@ mod incoming;
 mod refresh;
 
 use std::{
+    convert::Infallible,
     net::SocketAddr,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use dns_wire::Name;
 use tokio::{
     sync::broadcast::{self, error::RecvError},
@@ -36,9 +37,14 @@ const DEFAULT_RETRY: Duration = Duration::from_secs(60);
 /// Lets the NOTIFYs of one change arrive together, and bounds how often they start a refresh.
 const NOTIFY_DELAY: Duration = Duration::from_millis(20);
 
-pub async fn follow(settings: TransferSource, feed: Feed) {
-    let mut notifications = feed.notifications();
-    let mut replica = Replica::new(settings, feed.domain(), restore(&feed).await);
+pub async fn follow(
+    settings: TransferSource,
+    domain: Name,
+    key: Option<config::Key>,
+    mut notifications: broadcast::Receiver<(Name, SocketAddr)>,
+    feed: Feed,
+) -> Infallible {
+    let mut replica = Replica::new(settings, &domain, key, restore(&feed).await);
     let mut backoff = FIRST_RETRY;
     loop {
         // A refresh that begins now sees all that has been announced so far.
@@ -51,13 +57,13 @@ pub async fn follow(settings: TransferSource, feed: Feed) {
             Err(error) => {
                 let pause = backoff.min(replica.longest_retry(&error));
                 backoff = pause * 2;
-                feed.failed(error).await;
+                feed.failed(error);
                 pause
             }
         };
         tokio::select! {
             () = sleep(pause) => {}
-            () = feed.poked() => {}
+            _ = feed.reread_requested() => {}
             () = notified(&replica.settings, &mut notifications) => sleep(NOTIFY_DELAY).await,
         }
     }
@@ -86,6 +92,7 @@ async fn notified(
 
 struct Replica {
     settings: TransferSource,
+    key: Option<config::Key>,
     scope: Scope,
     copies: Copies,
     /// When a primary last confirmed the copies, or else when we started.
@@ -93,29 +100,35 @@ struct Replica {
 }
 
 impl Replica {
-    fn new(settings: TransferSource, domain: &Name, copies: Copies) -> Self {
+    fn new(
+        settings: TransferSource,
+        domain: &Name,
+        key: Option<config::Key>,
+        copies: Copies,
+    ) -> Self {
         let only = settings.zone.clone();
         Self {
             scope: only.map_or_else(|| Scope::Catalog(domain.clone()), Scope::Zone),
             settings,
+            key,
             copies,
             confirmed: SystemTime::now(),
         }
     }
 
     async fn deliver(&mut self, feed: &Feed) -> Result<()> {
-        if self.refresh(&feed.keys()).await? {
+        if self.refresh().await? {
             let copies = self.copies.clone();
-            feed.read(spawn_blocking(move || copies.to_reading()).await?)
-                .await;
+            feed.read(spawn_blocking(move || copies.to_reading()).await?);
         }
-        feed.confirm(self.valid_until()).await;
+        feed.confirm(self.valid_until());
         Ok(())
     }
 
     /// Tries the primaries in order, and returns whether any zone has changed.
-    async fn refresh(&mut self, keys: &[config::Key]) -> Result<bool> {
-        let key = self.key(keys)?;
+    async fn refresh(&mut self) -> Result<bool> {
+        // Read for each refresh, so that a new secret needs no restart.
+        let key = self.key.as_ref().map(Key::load).transpose()?;
         let is_expired = self.valid_until() <= SystemTime::now();
         let mut failures = Vec::new();
         for &primary in &self.settings.primaries {
@@ -136,15 +149,6 @@ impl Replica {
             is_cut_off: failures.iter().all(|(_, error)| error.is::<Unreachable>()),
         }
         .into())
-    }
-
-    /// Read for each refresh, so that a new secret needs no restart.
-    fn key(&self, keys: &[config::Key]) -> Result<Option<Key>> {
-        let load = |name: &Name| {
-            let settings = keys.iter().find(|key| key.name == *name);
-            Key::load(settings.with_context(|| format!("no [[key]] is named {name}"))?)
-        };
-        self.settings.key.as_ref().map(load).transpose()
     }
 
     fn valid_until(&self) -> SystemTime {

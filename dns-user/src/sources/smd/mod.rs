@@ -3,7 +3,7 @@
 mod client;
 mod reply;
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
 use dns_names::{formats::Pattern, inventory::Reading};
@@ -14,24 +14,24 @@ pub use self::reply::parse;
 use super::Feed;
 use crate::{config::SmdSource, remote};
 
-pub async fn follow(settings: SmdSource, feed: Feed) {
+pub async fn follow(settings: SmdSource, domain: Name, feed: Feed) -> Infallible {
     // A blip costs less than an interval, and an outage is polled gently.
     let first = settings.interval.min(Duration::from_secs(1));
     let longest = settings.interval.max(Duration::from_secs(60));
     let mut backoff = remote::Backoff::new(first, longest);
     loop {
-        let pause = match read(&settings, feed.domain()).await {
+        let pause = match read(&settings, &domain).await {
             Ok(reading) => {
-                feed.read(reading).await;
+                feed.read(reading);
                 backoff.reset();
                 settings.interval
             }
             Err(error) => {
-                feed.failed(error).await;
+                feed.failed(error);
                 backoff.pause(Duration::ZERO)
             }
         };
-        let _ = time::timeout(pause, feed.poked()).await;
+        let _ = time::timeout(pause, feed.reread_requested()).await;
     }
 }
 

@@ -38,12 +38,8 @@ impl Site {
             }
         };
         let layers: Vec<_> = sources.iter().enumerate().map(layer).collect();
-        let mut warnings: Vec<_> = layers
-            .iter()
-            .flat_map(|l| l.reading.warnings.to_vec())
-            .collect();
-        let (inventory, merged) = Inventory::merge(rules.clone(), layers, []).unwrap();
-        warnings.extend(merged.to_vec());
+        let inventory = Inventory::merge(rules.clone(), layers, []).unwrap();
+        let warnings = inventory.warnings().to_vec();
         let inventory = inventory.with_server_addresses(&[[10, 1, 0, 1].into()]);
         let policy = Policy {
             allow: vec!["10.0.0.0/8".parse().unwrap()],

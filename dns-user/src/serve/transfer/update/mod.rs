@@ -17,7 +17,7 @@ use super::{
     exchange::{Exchange, Refusal},
     message::{Entry, Message, ZoneRecord},
 };
-use crate::daemon::Handle;
+use crate::publish::Editor;
 
 /// An update as it was sent. It is judged only when its turn comes, against the names of that time.
 pub struct Update {
@@ -46,8 +46,11 @@ impl Update {
     }
 
     /// Replies once the update is stored and served.
-    pub async fn apply(self, exchange: Exchange, daemon: Handle) {
-        match daemon.edit(move |snapshot| Ok(self.plan(snapshot)?)).await {
+    pub async fn apply(self, exchange: Exchange, editor: Editor) {
+        match editor
+            .edit(move |snapshot| Ok(self.plan(snapshot)?.into()))
+            .await
+        {
             Ok(applied) => {
                 log::info!("{exchange}: {} names changed", applied.changed);
                 exchange.conclude(ResponseCode::NoError);

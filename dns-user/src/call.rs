@@ -1,0 +1,30 @@
+//! A channel on which one task asks another for something, and waits for the outcome.
+
+use anyhow::{Context, Result};
+use tokio::sync::{mpsc, oneshot};
+
+pub const STOPPING: &str = "the daemon is stopping";
+
+pub type Reply<R> = oneshot::Sender<Result<R>>;
+pub type Calls<Q, R> = mpsc::Receiver<(Q, Reply<R>)>;
+
+pub struct Caller<Q, R>(mpsc::Sender<(Q, Reply<R>)>);
+
+pub fn channel<Q, R>() -> (Caller<Q, R>, Calls<Q, R>) {
+    let (sender, calls) = mpsc::channel(1);
+    (Caller(sender), calls)
+}
+
+impl<Q, R> Caller<Q, R> {
+    pub async fn call(&self, request: Q) -> Result<R> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.send((request, reply)).await.ok().context(STOPPING)?;
+        outcome.await.ok().context(STOPPING)?
+    }
+}
+
+impl<Q, R> Clone for Caller<Q, R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
