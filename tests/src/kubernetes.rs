@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::{Certificates, Etcd, Machine, PATIENCE, Process, Run, Scratch, eventually_within};
+use crate::{Certificates, Etcd, Machine, Process, Run, Scratch, WAIT_TIMEOUT, eventually_within};
 
 const ADMIN_TOKEN: &str = "lab-admin-token";
 
@@ -61,7 +61,7 @@ impl ApiServer {
             files,
         };
         server.kubeconfig = server.kubeconfig_with(ADMIN_TOKEN);
-        eventually_within(4 * PATIENCE, "the API server is ready", || {
+        eventually_within(4 * WAIT_TIMEOUT, "the API server is ready", || {
             assert_eq!(server.process.exit_status(), None, "it has ended");
             let mut paths = ["/readyz", "/api/v1/namespaces/default"].into_iter();
             paths.all(|path| server.curl(path).finish().succeeded())

@@ -38,4 +38,4 @@ pub use replication::TestKey;
 pub use scratch::Scratch;
 pub use tools::{fabricdns, find_tool, tool, tools_dir, workspace_dir};
 pub use upstream::{Asked, Upstream};
-pub use wait::{PATIENCE, eventually, eventually_within};
+pub use wait::{WAIT_TIMEOUT, eventually, eventually_within};

@@ -99,13 +99,17 @@ impl Client {
 
     /// Whether the right answer comes promptly over UDP.
     pub fn gets_probe(&self) -> bool {
-        let reply = self.impatient().udp(&question(NAME, RecordType::A));
+        let reply = self
+            .with_short_timeout()
+            .udp(&question(NAME, RecordType::A));
         reply.is_ok_and(|reply| reply.data() == [ADDRESS])
     }
 
     /// The same over TCP, which only userspace answers.
     pub fn gets_probe_over_tcp(&self) -> bool {
-        let reply = self.impatient().tcp(&question(NAME, RecordType::A));
+        let reply = self
+            .with_short_timeout()
+            .tcp(&question(NAME, RecordType::A));
         reply.is_ok_and(|reply| reply.data() == [ADDRESS])
     }
 
@@ -141,7 +145,7 @@ impl Client {
         });
     }
 
-    fn impatient(&self) -> Self {
+    fn with_short_timeout(&self) -> Self {
         self.with_timeout(Duration::from_secs(1))
     }
 }

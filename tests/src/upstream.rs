@@ -157,7 +157,7 @@ fn serve_tcp(listener: &TcpListener, shared: &Weak<Shared>) {
     listener
         .set_nonblocking(true)
         .expect("the listener is open");
-    let converse = |mut stream: TcpStream, source, shared| {
+    let serve_connection = |mut stream: TcpStream, source, shared| {
         while let Ok(query) = Client::read_frame(&mut stream) {
             for reply in replies(&shared, &query, source, true) {
                 let _ = Client::write_frame(&mut stream, &reply);
@@ -167,7 +167,9 @@ fn serve_tcp(listener: &TcpListener, shared: &Weak<Shared>) {
     while shared.strong_count() > 0 {
         let shared = shared.clone();
         match listener.accept() {
-            Ok((stream, source)) => drop(thread::spawn(move || converse(stream, source, shared))),
+            Ok((stream, source)) => drop(thread::spawn(move || {
+                serve_connection(stream, source, shared)
+            })),
             Err(_) => thread::sleep(POLL),
         }
     }

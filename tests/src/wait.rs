@@ -6,12 +6,12 @@ use std::{
 };
 
 /// How long the lab waits for anything; ample for a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Polls until `condition` holds, and panics if it never does.
 #[track_caller]
 pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
-    eventually_within(PATIENCE, what, condition);
+    eventually_within(WAIT_TIMEOUT, what, condition);
 }
 
 /// Like [`eventually`], with another deadline.

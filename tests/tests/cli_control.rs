@@ -21,7 +21,7 @@ fn builder(inventory: &str) -> DaemonBuilder {
 
 fn reply_to(daemon: &Daemon, request: &[u8]) -> String {
     let mut stream = UnixStream::connect(daemon.socket()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     stream.write_all(request).unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();

@@ -2,13 +2,13 @@
 
 use std::{fs, net::UdpSocket, path::Path};
 
-use fabricdns_tests::{Lab, Machine, PATIENCE, Run, Scratch};
+use fabricdns_tests::{Lab, Machine, Run, Scratch, WAIT_TIMEOUT};
 
 #[test]
 fn nodes_reach_the_head_over_both_families() {
     for lab in [Lab::new(), Lab::with_nodes(3)] {
         let server = lab.head.enter(|| UdpSocket::bind("[::]:53")).unwrap();
-        server.set_read_timeout(Some(PATIENCE)).unwrap();
+        server.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         for node in &lab.nodes {
             for client in [
                 node.client((lab.head.ipv4, 53)),

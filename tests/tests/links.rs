@@ -63,7 +63,7 @@ fn jumbo_frames_are_served_natively_with_frags() {
         .head
         .enter(|| std::net::UdpSocket::bind((lab.head.ipv4, 9)))
         .unwrap();
-    listener.set_read_timeout(Some(PATIENCE)).unwrap();
+    listener.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let sender = lab.node().client((lab.head.ipv4, 9)).udp_socket().unwrap();
     sender.send(&[7; 8900]).unwrap();
     assert_eq!(listener.recv(&mut [0; 9000]).unwrap(), 8900);

@@ -32,7 +32,7 @@ fn ask_a_mix(lab: &Lab) {
 
 fn get(machine: &Machine, path: &str) -> String {
     let mut stream = machine.enter(|| TcpStream::connect(METRICS)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\nHost: head\r\n\r\n").unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();

@@ -129,7 +129,7 @@ fn an_expired_watch_is_listed_again_without_a_gap() {
         // The server ends the watch, and the daemon resumes it only after the compaction.
         eventually("the daemon watches", || cluster.api.has_pod_watches());
         daemon.process.signal(Signal::SIGSTOP);
-        eventually_within(2 * PATIENCE, "the server has ended the watch", || {
+        eventually_within(2 * WAIT_TIMEOUT, "the server has ended the watch", || {
             !cluster.api.has_pod_watches()
         });
         cluster.change("DELETE", "goes", "?gracePeriodSeconds=0", &Value::Null);

@@ -313,7 +313,7 @@ fn the_service_manager_hears_of_each_phase() {
     let (daemon, _) = daemon();
     let path = daemon.files.path("notify");
     let manager = UnixDatagram::bind(&path).unwrap();
-    manager.set_read_timeout(Some(PATIENCE)).unwrap();
+    manager.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let daemon = (daemon
         .env("NOTIFY_SOCKET", path)
         .env("WATCHDOG_USEC", "2000000"))

@@ -8,8 +8,8 @@ use std::{
 };
 
 use fabricdns_tests::{
-    Client, DaemonBuilder, Lab, Message, PATIENCE, RecordType::A, Reply, ResponseCode, Signal,
-    Upstream, eventually, question,
+    Client, DaemonBuilder, Lab, Message, RecordType::A, Reply, ResponseCode, Signal, Upstream,
+    WAIT_TIMEOUT, eventually, question,
 };
 use nix::{
     net::if_::if_nametoindex,
@@ -63,7 +63,7 @@ fn responses_and_broadcast_queries_get_no_reply() {
     let _daemon = userspace(&lab, "--listen 0.0.0.0:53").start();
     let socket = lab.node().enter(|| UdpSocket::bind("0.0.0.0:0")).unwrap();
     socket.set_broadcast(true).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let mut response = numbered("node1", 2);
     response[2] |= 0x80;
     socket

@@ -152,7 +152,7 @@ fn a_signed_question_gets_a_signed_answer_that_fits() {
 fn notify_is_repeated_until_answered_and_names_only_what_changed() {
     let (daemon, _) = primary(&format!("{OPEN}notify = ['127.0.0.9:5300']"), HOSTS);
     let secondary = (daemon.machine.enter(|| UdpSocket::bind("127.0.0.9:5300"))).unwrap();
-    secondary.set_read_timeout(Some(PATIENCE)).unwrap();
+    secondary.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let next = |is_answered| {
         let mut buffer = [0; 512];
         let (len, sender) = secondary.recv_from(&mut buffer).unwrap();

@@ -43,7 +43,7 @@ fn opaque(name: &str, code: u16, data: Vec<u8>) -> Record {
 }
 
 /// Serves hpc.cluster, in which the address of `node1` ends in the serial's last byte.
-fn converse(mut stream: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
+fn serve_connection(mut stream: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
     loop {
         let query = Message::from_vec(&Client::read_frame(&mut stream)?).unwrap();
         let asked = &query.queries[0];
@@ -107,7 +107,7 @@ impl Site {
         thread::spawn(move || {
             for stream in listener.incoming().map_while(Result::ok) {
                 // The replica hangs up on what it refuses.
-                let _ = converse(stream, &shared);
+                let _ = serve_connection(stream, &shared);
             }
         });
         let replica = machine

@@ -62,12 +62,12 @@ impl Listener {
             {
                 oldest.abort();
             }
-            open.push_back(tokio::spawn(converse(stream, monitor.clone())));
+            open.push_back(tokio::spawn(serve_connection(stream, monitor.clone())));
         }
     }
 }
 
-async fn converse(stream: TcpStream, monitor: Arc<Monitor>) {
+async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>) {
     let service = service_fn(|request| {
         let (code, text) = route(&request, &monitor);
         let mut response = Response::new(Full::<Bytes>::from(text));

@@ -31,14 +31,14 @@ const BACKLOG: usize = 16_384;
 const BATCH_BYTES: usize = 64 << 10;
 
 /// Lets any number of listeners share the kernel's one log.
-pub struct Hub {
+pub struct Broadcaster {
     /// `None` without a kernel program.
     tracer: Option<Arc<Mutex<Tracer>>>,
     query_log: Arc<QueryLog>,
     kernel: Mutex<Weak<KernelFeed>>,
 }
 
-impl Hub {
+impl Broadcaster {
     pub fn new(tracer: Option<Tracer>, query_log: Arc<QueryLog>) -> Self {
         Self {
             tracer: tracer.map(|tracer| Arc::new(Mutex::new(tracer))),

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Verdict {
+struct Summary {
     hosts: usize,
     warnings: Vec<String>,
     errors: Vec<String>,
@@ -39,23 +39,23 @@ struct Verdict {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut verdict = Verdict::default();
-        if let Err(error) = verdict.examine(&self.settings) {
-            verdict
+        let mut summary = Summary::default();
+        if let Err(error) = summary.examine(&self.settings) {
+            summary
                 .errors
                 .extend(format!("{error:#}").lines().map(String::from));
         }
-        let Verdict {
+        let Summary {
             hosts,
             warnings,
             errors,
-        } = &verdict;
+        } = &summary;
         if !self.json {
             warnings.iter().for_each(|warning| log::warn!("{warning}"));
         }
         let warning_count = count(warnings.len(), "warning");
         if self.json {
-            output::print_json(&verdict)?;
+            output::print_json(&summary)?;
         } else if errors.is_empty() {
             output::print(&format!("{}, {warning_count}\n", count(*hosts, "host")))?;
         }
@@ -68,7 +68,7 @@ impl Args {
     }
 }
 
-impl Verdict {
+impl Summary {
     fn examine(&mut self, settings: &Flags) -> Result<()> {
         let loaded = config::load(settings)?;
         self.warnings = loaded.warnings;

@@ -191,7 +191,7 @@ pub async fn start(
     };
     let controls = Controls {
         monitor: monitor.clone(),
-        trace: trace::Hub::new(tracer, query_log),
+        trace: trace::Broadcaster::new(tracer, query_log),
         editor,
         reload,
         detach,

@@ -25,7 +25,7 @@ use super::{
 };
 
 /// How long a client has to send a whole query, or to take a reply. Single bytes buy it no time.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const READ_LEN: usize = 2048;
 /// Pipelined replies are gathered up to this size for one write.
@@ -52,7 +52,7 @@ pub async fn accept(listener: TcpListener, connections: Connections, dispatcher:
                 input: Vec::new(),
                 output: Vec::new(),
                 pending: SelectAll::new(),
-                deadline: Instant::now() + PATIENCE,
+                deadline: Instant::now() + CLIENT_TIMEOUT,
             };
             if let Err(error) = connection.run().await {
                 log::debug!("closing the connection of {client}: {error}");
@@ -141,11 +141,11 @@ impl Connection {
 
     async fn flush(&mut self) -> io::Result<()> {
         let output = std::mem::take(&mut self.output);
-        time::timeout(PATIENCE, self.stream.write_all(&output)).await?
+        time::timeout(CLIENT_TIMEOUT, self.stream.write_all(&output)).await?
     }
 
     fn touch(&mut self) {
-        self.deadline = Instant::now() + PATIENCE;
+        self.deadline = Instant::now() + CLIENT_TIMEOUT;
         self.seat.touch(!self.pending.is_empty());
     }
 }

@@ -17,7 +17,7 @@ fn request(machine: &Machine, route: &str) -> String {
     let mut stream = machine
         .enter(|| TcpStream::connect("127.0.0.1:9153"))
         .unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     write!(
         stream,
         "{route} HTTP/1.1\r\nHost: head\r\nConnection: close\r\n\r\n"

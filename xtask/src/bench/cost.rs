@@ -175,8 +175,8 @@ fn other_traffic(bench: &Bench, server: &Server, report: &mut Report) -> Result<
         .find(|info| ids.contains(&info.id().into()) && info.name_as_str() == Some("fabricdns_xdp"))
         .context("fabricdns has no XDP program")?;
     let ours = Xdp::from_program_info(info, "fabricdns_xdp".into(), XdpAttachType::Interface)?;
-    let mut yardsticks = Ebpf::load(&bench.yardsticks)?;
-    let empty = link::load(&mut yardsticks, "empty")?;
+    let mut baselines = Ebpf::load(&bench.baselines)?;
+    let empty = link::load(&mut baselines, "empty")?;
     report.table(
         "A packet that is not DNS",
         &["Packet", "Empty program, ns", "fabricdns, ns", "Ratio"],

@@ -29,7 +29,7 @@ const BUSY_THREADS: usize = 8;
 const ROUNDS: usize = 3;
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A start is cut off after this long, and not tried again.
-const PATIENCE: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The starts of one way to resolve, on an idle or on a busy head node.
 #[derive(Default)]
@@ -77,7 +77,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
             let starts = &starts[index];
             let wall = match starts.cut_off_at {
                 Some(done) => format!(
-                    "cut off at {PATIENCE:?}, after {} look-ups",
+                    "cut off at {START_TIMEOUT:?}, after {} look-ups",
                     thousands(done)
                 ),
                 None => starts.seconds.to_string(),
@@ -161,7 +161,7 @@ fn while_busy(bench: &Bench, threads: usize, work: impl FnOnce() -> Result<()>) 
         for _ in 0..threads {
             scope.spawn(|| {
                 pin(0, bench.server_core).expect("the core is ours");
-                while !is_done.load(Ordering::Relaxed) && start.elapsed() < 2 * PATIENCE {
+                while !is_done.load(Ordering::Relaxed) && start.elapsed() < 2 * START_TIMEOUT {
                     std::hint::spin_loop();
                 }
             });
@@ -183,7 +183,9 @@ fn start_job(bench: &Bench, lab: &Lab, cluster: &Cluster, starts: &mut Starts) -
                 .collect();
             line.wait();
             let start = Instant::now();
-            let in_time = peers.into_iter().take_while(|_| start.elapsed() < PATIENCE);
+            let in_time = peers
+                .into_iter()
+                .take_while(|_| start.elapsed() < START_TIMEOUT);
             pinned.map(|()| {
                 in_time
                     .map(|peer| resolve(cluster, peer))

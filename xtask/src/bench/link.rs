@@ -37,7 +37,7 @@ pub struct Link {
     /// Unique on this host, since the receive threads are known only by their device's name.
     interface: String,
     client_interface: String,
-    yardsticks: Ebpf,
+    baselines: Ebpf,
     socket: UdpSocket,
     /// Where the last round stopped, so that the next asks other names.
     position: usize,
@@ -63,22 +63,22 @@ impl Link {
         }
         let socket = node.enter(|| UdpSocket::bind(("10.1.0.2", LOAD_PORT)))?;
         socket.connect((ADDRESS, 53))?;
-        let mut yardsticks = Ebpf::load(&bench.yardsticks)?;
-        let counter = load(&mut yardsticks, "counter")?;
+        let mut baselines = Ebpf::load(&bench.baselines)?;
+        let counter = load(&mut baselines, "counter")?;
         node.enter(|| counter.attach(&client_interface, XdpMode::Driver))?;
         Ok(Self {
             head,
             node,
             interface,
             client_interface,
-            yardsticks,
+            baselines,
             socket,
             position: 0,
         })
     }
 
     pub fn attach_reflector(&mut self) -> Result<()> {
-        let reflector = load(&mut self.yardsticks, "reflector")?;
+        let reflector = load(&mut self.baselines, "reflector")?;
         self.head
             .enter(|| reflector.attach(&self.interface, XdpMode::Driver))?;
         Ok(())
@@ -147,7 +147,7 @@ impl Link {
     }
 
     fn replies(&self) -> Result<u64> {
-        let map = self.yardsticks.map("REPLIES").context("no reply counter")?;
+        let map = self.baselines.map("REPLIES").context("no reply counter")?;
         Ok(PerCpuArray::<_, u64>::try_from(map)?
             .get(&0, 0)?
             .iter()
@@ -155,8 +155,8 @@ impl Link {
     }
 }
 
-pub fn load<'a>(yardsticks: &'a mut Ebpf, name: &str) -> Result<&'a mut Xdp> {
-    let program: &mut Xdp = yardsticks
+pub fn load<'a>(baselines: &'a mut Ebpf, name: &str) -> Result<&'a mut Xdp> {
+    let program: &mut Xdp = baselines
         .program_mut(name)
         .context("no such program")?
         .try_into()?;

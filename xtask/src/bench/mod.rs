@@ -49,7 +49,7 @@ enum Part {
 /// What every part needs.
 struct Bench {
     program: PathBuf,
-    yardsticks: Vec<u8>,
+    baselines: Vec<u8>,
     rounds: usize,
     server_core: usize,
     client_core: usize,
@@ -78,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(cores.len() >= 2, "the benchmark needs two cores");
     let bench = Bench {
         program: target.join("release/fabricdns"),
-        yardsticks: fs::read(target.join("programs/bpfel-unknown-none/bpf/yardsticks"))?,
+        baselines: fs::read(target.join("programs/bpfel-unknown-none/bpf/baselines"))?,
         rounds: options.rounds.into(),
         server_core: cores[0],
         client_core: cores[1],

@@ -53,14 +53,14 @@ fn record<'a>(table: &'a Table, name: &Name, address: IpAddr) -> Option<&'a Reco
 }
 
 /// The aliases that one command takes along.
-pub(super) struct Followers<'a> {
+pub(super) struct MovingAliases<'a> {
     inventory: &'a Inventory,
     /// The names that the command gives itself, which are left to it.
     named: &'a HashSet<&'a Name>,
     moved: Vec<&'a Name>,
 }
 
-impl<'a> Followers<'a> {
+impl<'a> MovingAliases<'a> {
     pub(super) fn new(inventory: &'a Inventory, named: &'a HashSet<&'a Name>) -> Self {
         Self {
             inventory,

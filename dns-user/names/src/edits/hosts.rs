@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use dns_wire::{Data, Name, RecordType};
 
 use super::{
-    aliases::Followers,
+    aliases::MovingAliases,
     draft::{ADDRESS_TYPES, Draft},
 };
 use crate::inventory::{EditedRecord, Origin, Role, unusable_kind};
@@ -32,7 +32,7 @@ impl Host {
 
 pub(super) fn add(draft: &mut Draft, hosts: &[Host], replace: bool) -> Result<()> {
     let named: HashSet<_> = hosts.iter().map(|host| &host.name).collect();
-    let mut followers = Followers::new(draft.snapshot().inventory(), &named);
+    let mut aliases = MovingAliases::new(draft.snapshot().inventory(), &named);
     for host in hosts {
         let name = &host.name;
         for address in addresses(&host.records) {
@@ -64,16 +64,16 @@ pub(super) fn add(draft: &mut Draft, hosts: &[Host], replace: bool) -> Result<()
         }
         set_addresses(draft, name, &host.records);
         // After the host, since an alias belongs to the last host before it.
-        followers.follow(draft, name, &host.records);
+        aliases.follow(draft, name, &host.records);
         remark_on(draft, host, &named);
     }
-    followers.report(draft);
+    aliases.report(draft);
     Ok(())
 }
 
 pub(super) fn remove(draft: &mut Draft, names: &[Name]) {
     let named: HashSet<_> = names.iter().collect();
-    let mut followers = Followers::new(draft.snapshot().inventory(), &named);
+    let mut aliases = MovingAliases::new(draft.snapshot().inventory(), &named);
     for name in names {
         let records = draft.records(name);
         if addresses(&records).next().is_none() {
@@ -83,25 +83,25 @@ pub(super) fn remove(draft: &mut Draft, names: &[Name]) {
         if records.iter().any(|record| record.data.address().is_none()) {
             draft.note(name, "other records remain; see `fabricdns record remove`");
         }
-        followers.follow(draft, name, &[]);
+        aliases.follow(draft, name, &[]);
         draft.remove(name, &ADDRESS_TYPES);
     }
-    followers.report(draft);
+    aliases.report(draft);
 }
 
 pub(super) fn reset(draft: &mut Draft, names: &[Name]) {
     let inventory = draft.snapshot().inventory();
     let named: HashSet<_> = names.iter().collect();
-    let mut followers = Followers::new(inventory, &named);
+    let mut aliases = MovingAliases::new(inventory, &named);
     for name in names {
         if inventory.edits().get(name.wire()).is_none() {
             draft.note(name, "no edit, so nothing to reset");
             continue;
         }
         draft.reset(name);
-        followers.restore(draft, name);
+        aliases.restore(draft, name);
     }
-    followers.report(draft);
+    aliases.report(draft);
 }
 
 pub(super) fn addresses(records: &[EditedRecord]) -> impl Iterator<Item = IpAddr> {

@@ -14,8 +14,8 @@ use super::protocol::{MAX_REQUEST_BYTES, Reply, Request};
 use crate::{config::paths, status::Status};
 
 /// How long the daemon may be silent. It sends a sign of life each second once it has started.
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 #[error("no daemon is running at {0}; start `fabricdns serve`, or give its --socket")]
@@ -57,8 +57,11 @@ impl Client {
     pub fn send(&self, request: &Request) -> Result<Replies> {
         let line = request.encode()?;
         let is_status = matches!(request, Request::Status);
-        let (path, mut stream) =
-            self.connect(if is_status { STATUS_PATIENCE } else { PATIENCE })?;
+        let (path, mut stream) = self.connect(if is_status {
+            STATUS_TIMEOUT
+        } else {
+            REPLY_TIMEOUT
+        })?;
         // If the daemon has refused the request half way, its reply says why.
         let is_sent = stream.write_all(&line).is_ok();
         Ok(Replies {
@@ -68,9 +71,9 @@ impl Client {
         })
     }
 
-    fn connect(&self, patience: Duration) -> Result<(&Path, UnixStream)> {
+    fn connect(&self, timeout: Duration) -> Result<(&Path, UnixStream)> {
         for path in &self.sockets {
-            let error = match connect(path, patience) {
+            let error = match connect(path, timeout) {
                 Ok(stream) => return Ok((path, stream)),
                 Err(error) => error,
             };
@@ -88,11 +91,11 @@ impl Client {
     }
 }
 
-fn connect(path: &Path, patience: Duration) -> io::Result<UnixStream> {
+fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
     let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-    socket.set_read_timeout(Some(patience))?;
+    socket.set_read_timeout(Some(timeout))?;
     // This also bounds the wait for room in the listener's queue.
-    socket.set_write_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(timeout))?;
     socket.connect(&SockAddr::unix(path)?)?;
     Ok(socket.into())
 }

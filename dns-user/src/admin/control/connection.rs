@@ -91,7 +91,7 @@ impl Connection {
     pub async fn receive(&mut self) -> Result<Request> {
         let deadline = Instant::now() + DEADLINE;
         let mut line = Vec::new();
-        let mut paid_for = SMALL_REQUEST;
+        let mut reserved = SMALL_REQUEST;
         let mut buffer = vec![0; SMALL_REQUEST];
         while line.last() != Some(&b'\n') {
             let read = self.stream.read(&mut buffer);
@@ -99,12 +99,12 @@ impl Connection {
             ensure!(length > 0, "the request is incomplete");
             protocol::check_size(line.len() + length)?;
             line.extend_from_slice(&buffer[..length]);
-            if line.len() > paid_for {
+            if line.len() > reserved {
                 let budget = self.capacity.request_bytes.clone();
                 let share = budget.try_acquire_many_owned(SMALL_REQUEST as u32).ok();
                 self.held
                     .push(share.context("other large requests are in progress; try again")?);
-                paid_for += SMALL_REQUEST;
+                reserved += SMALL_REQUEST;
             }
         }
         if line.len() <= SMALL_REQUEST {

@@ -27,7 +27,7 @@ const TRACES: usize = 8;
 /// All that the control socket can reach.
 pub struct Controls {
     pub monitor: Arc<Monitor>,
-    pub trace: trace::Hub,
+    pub trace: trace::Broadcaster,
     pub editor: Editor,
     /// Takes whether `--force` is given, and returns once the result is served.
     pub reload: Caller<bool, Reloaded>,

@@ -1,17 +1,17 @@
 //! Whether the firewall lets queries reach the sockets.
 //!
 //! Kernel replies bypass it, so with a closed port cluster names resolve while TCP and forwarded
-//! names do not. The rules are not interpreted here, but copied into a [`Replica`] and tried.
+//! names do not. The rules are not interpreted here, but loaded by a [`Probe`] and tried.
 
 use std::net::{IpAddr, SocketAddr};
 
 use dns_names::text::join;
 
-use super::{Patient, Report, replica::Replica, ruleset::read_rules};
+use super::{Report, Setup, probe::Probe, ruleset::read_rules};
 use crate::kernel::links::{privileges::Capability, topology::Device};
 
-pub(super) fn check(patient: &Patient<'_>, report: &mut Report) {
-    let routes = routes(patient);
+pub(super) fn check(setup: &Setup<'_>, report: &mut Report) {
+    let routes = routes(setup);
     if routes.is_empty() {
         return report.ok("firewall", "no address is served to other machines");
     }
@@ -28,14 +28,14 @@ pub(super) fn check(patient: &Patient<'_>, report: &mut Report) {
         }
     };
     for (device, server, client) in routes {
-        let replica = Replica {
-            topology: &patient.topology,
+        let probe = Probe {
+            topology: &setup.topology,
             device,
             server,
             client,
         };
         let (place, port) = (format!("{server} on {}", device.name), server.port());
-        match replica.closed_protocols(&rules) {
+        match probe.closed_protocols(&rules) {
             Ok(closed) if closed.is_empty() => {
                 report.ok("firewall", format!("UDP and TCP reach {place}"));
             }
@@ -64,10 +64,10 @@ pub(super) fn check(patient: &Patient<'_>, report: &mut Report) {
 }
 
 /// Each served address that has a subnet, with a neighbour's address in it.
-fn routes<'a>(patient: &'a Patient<'_>) -> Vec<(&'a Device, SocketAddr, IpAddr)> {
+fn routes<'a>(setup: &'a Setup<'_>) -> Vec<(&'a Device, SocketAddr, IpAddr)> {
     let route = |server: SocketAddr| {
         let ip = server.ip();
-        let device = patient
+        let device = setup
             .topology
             .devices
             .iter()
@@ -84,6 +84,6 @@ fn routes<'a>(patient: &'a Patient<'_>) -> Vec<(&'a Device, SocketAddr, IpAddr)>
             .find(|host| !device.holds(*host))?;
         Some((device, server, client))
     };
-    let served = patient.selection.listen_addresses(&patient.topology);
+    let served = setup.selection.listen_addresses(&setup.topology);
     served.into_iter().filter_map(route).collect()
 }

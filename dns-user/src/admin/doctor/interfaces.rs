@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Patient, Report, driver};
+use super::{Report, Setup, driver};
 use crate::{
     config::Mode,
     kernel::links::{choice::Choice, pins, topology::Device},
@@ -12,17 +12,17 @@ use crate::{
 const SINGLE_BUFFER_MTU: u32 = 3046;
 
 /// `refusal` is why no program would run, if that is so.
-pub(super) fn check(patient: &Patient<'_>, refusal: Option<&str>, report: &mut Report) {
-    let Patient {
+pub(super) fn check(setup: &Setup<'_>, refusal: Option<&str>, report: &mut Report) {
+    let Setup {
         selection,
         topology,
         ..
-    } = patient;
+    } = setup;
     for (name, device) in selection.interfaces(topology) {
         match device {
             Some(device) => {
-                check_mode(patient, name, device, refusal, report);
-                check_state(patient, name, device, report);
+                check_mode(setup, name, device, refusal, report);
+                check_state(setup, name, device, report);
             }
             None => report.problem(
                 name,
@@ -47,20 +47,20 @@ pub(super) fn check(patient: &Patient<'_>, refusal: Option<&str>, report: &mut R
 }
 
 fn check_mode(
-    patient: &Patient<'_>,
+    setup: &Setup<'_>,
     name: &str,
     device: &Device,
     refusal: Option<&str>,
     report: &mut Report,
 ) {
     let facts = format!("driver {}, MTU {}", driver::name(device), device.mtu);
-    let mut served = patient.daemon.iter().flat_map(|daemon| &daemon.interfaces);
+    let mut served = setup.daemon.iter().flat_map(|daemon| &daemon.interfaces);
     let served = served.find(|interface| interface.name == name);
     let owns_xdp = match served {
         Some(served) => matches!(served.mode, Mode::Native | Mode::Generic),
-        None => pins::holds_xdp(&patient.pin_dir, device.index),
+        None => pins::holds_xdp(&setup.pin_dir, device.index),
     };
-    match (served, attainable(patient, device, owns_xdp, refusal)) {
+    match (served, attainable(setup, device, owns_xdp, refusal)) {
         (Some(served), _) => {
             report.ok(
                 name,
@@ -74,7 +74,7 @@ fn check_mode(
             );
         }
         (None, Err(error)) => {
-            let finding = format!("{facts}; {} mode cannot be had: {error}", patient.mode);
+            let finding = format!("{facts}; {} mode cannot be had: {error}", setup.mode);
             report.problem(name, finding, "use --mode auto");
         }
     }
@@ -89,7 +89,7 @@ fn check_mode(
 }
 
 fn attainable(
-    patient: &Patient<'_>,
+    setup: &Setup<'_>,
     device: &Device,
     owns_xdp: bool,
     refusal: Option<&str>,
@@ -97,7 +97,7 @@ fn attainable(
     if let Some(reason) = refusal {
         return Ok(Choice::new(Mode::Userspace, reason));
     }
-    let choice = Choice::first(patient.mode, device, &patient.topology, owns_xdp)?;
+    let choice = Choice::first(setup.mode, device, &setup.topology, owns_xdp)?;
     if choice.mode != Mode::Native {
         return Ok(choice);
     }
@@ -117,13 +117,13 @@ fn attainable(
             format!("the driver supports XDP{doubt}"),
         ));
     };
-    match patient.mode {
+    match setup.mode {
         Mode::Auto => Ok(Choice::new(Mode::Tc, format!("{obstacle}{doubt}"))),
         _ => bail!("{obstacle}{doubt}"),
     }
 }
 
-fn check_state(patient: &Patient<'_>, name: &str, device: &Device, report: &mut Report) {
+fn check_state(setup: &Setup<'_>, name: &str, device: &Device, report: &mut Report) {
     if !device.is_up {
         report.problem(
             name,
@@ -131,7 +131,7 @@ fn check_state(patient: &Patient<'_>, name: &str, device: &Device, report: &mut 
             &format!("run `ip link set dev {name} up`"),
         );
     } else if device.addresses.is_empty() {
-        match patient.topology.master_of(device) {
+        match setup.topology.master_of(device) {
             Some(master) => {
                 let finding = format!("it has no address and belongs to {}", master.name);
                 report.problem(name, finding, &format!("serve {} instead", master.name));

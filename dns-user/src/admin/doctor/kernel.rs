@@ -5,7 +5,7 @@ use std::{fs, os::fd::AsFd, path::Path};
 use anyhow::Result;
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::{Patient, Report};
+use super::{Report, Setup};
 use crate::{
     config::Mode,
     kernel,
@@ -16,14 +16,14 @@ use crate::{
 };
 
 /// Returns why no program would run, if that is so.
-pub(super) fn check(patient: &Patient<'_>, report: &mut Report) -> Option<String> {
-    let userspace_only = links::userspace_only(patient.mode, &patient.selection, &patient.topology);
-    if patient.daemon.is_none() {
-        check_low_ports(patient, report);
+pub(super) fn check(setup: &Setup<'_>, report: &mut Report) -> Option<String> {
+    let userspace_only = links::userspace_only(setup.mode, &setup.selection, &setup.topology);
+    if setup.daemon.is_none() {
+        check_low_ports(setup, report);
     }
     if let Some(missing) = privileges::missing_for_kernel() {
         let finding = format!("this process lacks {missing}, so the kernel was not examined");
-        match (&userspace_only, patient.daemon) {
+        match (&userspace_only, setup.daemon) {
             (Err(_), None) => {
                 let fix = "run as root, or serve with --mode userspace";
                 report.problem("privileges", finding, fix);
@@ -46,14 +46,14 @@ pub(super) fn check(patient: &Patient<'_>, report: &mut Report) -> Option<String
         Err(error) => {
             let finding = format!("{linux}: {error:#}");
             let fix = "use Linux 5.14 or later, outside a user namespace, with bpf(2) allowed";
-            match patient.mode {
+            match setup.mode {
                 Mode::Auto => report.warning("kernel", finding, fix),
                 _ => report.problem("kernel", finding, fix),
             }
             return Some("the kernel refuses the programs".into());
         }
     }
-    check_pin_dir(&patient.pin_dir, report);
+    check_pin_dir(&setup.pin_dir, report);
     None
 }
 
@@ -90,13 +90,13 @@ fn check_pin_dir(dir: &Path, report: &mut Report) {
     }
 }
 
-fn check_low_ports(patient: &Patient<'_>, report: &mut Report) {
+fn check_low_ports(setup: &Setup<'_>, report: &mut Report) {
     let setting = fs::read_to_string("/proc/sys/net/ipv4/ip_unprivileged_port_start");
     let first_open = (setting.ok())
         .and_then(|text| text.trim().parse().ok())
         .unwrap_or(1024);
     let needed = Capability::NetBindService;
-    if let Some(port) = (patient.selection.ports().into_iter()).find(|&port| port < first_open)
+    if let Some(port) = (setup.selection.ports().into_iter()).find(|&port| port < first_open)
         && !needed.is_held()
     {
         let fix = format!("run as root, or listen on a port from {first_open} up");

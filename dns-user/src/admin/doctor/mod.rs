@@ -8,7 +8,7 @@ mod interfaces;
 mod kernel;
 pub mod pointers;
 mod ports;
-mod replica;
+mod probe;
 mod report;
 mod ruleset;
 mod upstreams;
@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// What is examined: the settings, completed by what a running daemon says about itself.
-struct Patient<'a> {
+struct Setup<'a> {
     daemon: Option<&'a Status>,
     topology: Topology,
     selection: Selection,
@@ -38,17 +38,17 @@ pub async fn run(config: &Config, client: &Client) -> Report {
     let daemon = status.as_ref();
     match Topology::read() {
         Ok(topology) => {
-            let patient = Patient {
+            let setup = Setup {
                 selection: selection(config, daemon, &topology, &mut report),
                 pin_dir: daemon.map_or(config.pin_dir.clone(), |it| it.pin_dir.clone().into()),
                 mode: config.mode,
                 daemon,
                 topology,
             };
-            let refusal = kernel::check(&patient, &mut report);
-            interfaces::check(&patient, refusal.as_deref(), &mut report);
-            ports::check(&patient, &mut report);
-            firewall::check(&patient, &mut report);
+            let refusal = kernel::check(&setup, &mut report);
+            interfaces::check(&setup, refusal.as_deref(), &mut report);
+            ports::check(&setup, &mut report);
+            firewall::check(&setup, &mut report);
         }
         Err(error) => report.problem("interfaces", format!("{error:#}"), "allow netlink sockets"),
     }

@@ -9,7 +9,7 @@ use std::{
 
 use dns_names::text::join;
 
-use super::{Patient, Report};
+use super::{Report, Setup};
 
 /// Each socket table with its protocol, and the state of a socket that waits for clients.
 const TABLES: [(&str, &str, &str); 4] = [
@@ -25,10 +25,10 @@ struct Listener {
     inode: u64,
 }
 
-pub(super) fn check(patient: &Patient<'_>, report: &mut Report) {
-    let wanted = patient.selection.listen_addresses(&patient.topology);
+pub(super) fn check(setup: &Setup<'_>, report: &mut Report) {
+    let wanted = setup.selection.listen_addresses(&setup.topology);
     let is_the_daemons = |listener: &Listener| {
-        let mut own = patient.daemon.iter().flat_map(|daemon| &daemon.listen);
+        let mut own = setup.daemon.iter().flat_map(|daemon| &daemon.listen);
         own.any(|own| (own.ip(), own.port()) == (listener.address.ip(), listener.address.port()))
     };
     let mut rivals = BTreeSet::new();
@@ -43,7 +43,7 @@ pub(super) fn check(patient: &Patient<'_>, report: &mut Report) {
         }
     }
     if rivals.is_empty() {
-        let ports = join(patient.selection.ports(), ", ");
+        let ports = join(setup.selection.ports(), ", ");
         return report.ok("port", format!("no other program listens on port {ports}"));
     }
     for owner in rivals

@@ -16,7 +16,7 @@ use super::Report;
 use crate::{config::Config, status::Status};
 
 const ATTEMPTS: u32 = 2;
-const PATIENCE: Duration = Duration::from_millis(1500);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub(super) async fn check(config: &Config, daemon: Option<&Status>, report: &mut Report) {
     let root = Name::root();
@@ -69,12 +69,12 @@ async fn ask(upstream: SocketAddr, zone: &Name) -> Result<ResponseCode> {
     let mut buffer = [0; 4096];
     for _ in 0..ATTEMPTS {
         socket.send(&query.to_vec()?).await?;
-        if let Ok(length) = timeout(PATIENCE, socket.recv(&mut buffer)).await
+        if let Ok(length) = timeout(REPLY_TIMEOUT, socket.recv(&mut buffer)).await
             && let Ok(reply) = Message::from_vec(&buffer[..length?])
             && reply.metadata.id == query.metadata.id
         {
             return Ok(reply.metadata.response_code);
         }
     }
-    bail!("no reply within {:?}", PATIENCE * ATTEMPTS)
+    bail!("no reply within {:?}", REPLY_TIMEOUT * ATTEMPTS)
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{
-    attachment::{Attachment, Means},
+    attachment::{Attachment, Mechanism},
     bpf_link::{BpfLink, Hook, has_tcx},
     choice::{Choice, FOREIGN_XDP},
     clsact::Filter,
@@ -99,7 +99,7 @@ impl Attacher {
             .context("cannot add a clsact filter")?;
         let attachment = match find(&self.unclaimed, device, None) {
             Some(position) => self.unclaimed.remove(position),
-            None => fresh(device, Means::Filter(filter)),
+            None => fresh(device, Mechanism::Filter(filter)),
         };
         Ok((attachment, " (clsact)"))
     }
@@ -119,7 +119,7 @@ fn link(
     hook: Hook,
 ) -> io::Result<Attachment> {
     if let Some(position) = find(unclaimed, device, Some(hook))
-        && let Means::Link { link, .. } = &unclaimed[position].means
+        && let Mechanism::Link { link, .. } = &unclaimed[position].mechanism
     {
         link.replace_program(program)?;
         return Ok(unclaimed.remove(position));
@@ -127,7 +127,7 @@ fn link(
     let link = BpfLink::create(program, device.index, hook)?;
     Ok(fresh(
         device,
-        Means::Link {
+        Mechanism::Link {
             link,
             hook,
             pin: None,
@@ -139,10 +139,10 @@ fn find(unclaimed: &[Attachment], device: &Device, hook: Option<Hook>) -> Option
     (unclaimed.iter()).position(|old| old.ifindex == device.index && old.hook() == hook)
 }
 
-fn fresh(device: &Device, means: Means) -> Attachment {
+fn fresh(device: &Device, mechanism: Mechanism) -> Attachment {
     Attachment {
         ifindex: device.index,
-        means,
+        mechanism,
         is_inherited: false,
     }
 }

@@ -13,13 +13,13 @@ use super::{
 #[derive(Debug)]
 pub(super) struct Attachment {
     pub(super) ifindex: u32,
-    pub(super) means: Means,
+    pub(super) mechanism: Mechanism,
     /// An earlier daemon made it, so a start that fails leaves it in place.
     pub(super) is_inherited: bool,
 }
 
 #[derive(Debug)]
-pub(super) enum Means {
+pub(super) enum Mechanism {
     Link {
         link: BpfLink,
         hook: Hook,
@@ -31,9 +31,9 @@ pub(super) enum Means {
 impl Attachment {
     /// `None` for a clsact filter.
     pub(super) fn hook(&self) -> Option<Hook> {
-        match self.means {
-            Means::Link { hook, .. } => Some(hook),
-            Means::Filter(_) => None,
+        match self.mechanism {
+            Mechanism::Link { hook, .. } => Some(hook),
+            Mechanism::Filter(_) => None,
         }
     }
 
@@ -42,27 +42,27 @@ impl Attachment {
     }
 
     pub(super) fn outlasts_daemon(&self) -> bool {
-        !matches!(self.means, Means::Link { pin: None, .. })
+        !matches!(self.mechanism, Mechanism::Link { pin: None, .. })
     }
 
     /// False once the device was deleted or someone removed the program.
     pub(super) fn is_live(&self) -> bool {
-        match &self.means {
-            Means::Link { link, .. } => link.ifindex() == Some(self.ifindex),
-            Means::Filter(filter) => filter.exists(),
+        match &self.mechanism {
+            Mechanism::Link { link, .. } => link.ifindex() == Some(self.ifindex),
+            Mechanism::Filter(filter) => filter.exists(),
         }
     }
 
     pub(super) fn remove(self) -> Result<()> {
-        let removed = match &self.means {
-            Means::Link { link, pin, .. } => {
+        let removed = match &self.mechanism {
+            Mechanism::Link { link, pin, .. } => {
                 link.detach()
                     .and_then(|()| match pin.as_ref().map_or(Ok(()), fs::remove_file) {
                         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                         unpinned => unpinned,
                     })
             }
-            Means::Filter(filter) => filter.remove(),
+            Mechanism::Filter(filter) => filter.remove(),
         };
         removed.with_context(|| {
             format!(

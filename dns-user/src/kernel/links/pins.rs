@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::{
-    attachment::{Attachment, Means},
+    attachment::{Attachment, Mechanism},
     bpf_link::{BpfLink, Hook},
     clsact::Filter,
     topology::Topology,
@@ -28,7 +28,7 @@ use super::{
 const PREFIX: &str = "fabricdns-";
 const HOOKS: [Hook; 3] = [Hook::Native, Hook::Generic, Hook::Tcx];
 /// A daemon that was just killed may hold its lock a moment longer.
-const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// Why a directory cannot hold this daemon's pins.
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +68,7 @@ impl PinDir {
         nearest_on_bpffs(path)?;
         let lock = File::open(path)?;
         let locked = lock.try_lock().or_else(|_| {
-            thread::sleep(LOCK_PATIENCE);
+            thread::sleep(LOCK_RETRY_DELAY);
             lock.try_lock()
         });
         match locked {
@@ -83,11 +83,11 @@ impl PinDir {
 
     /// Does nothing to what is pinned already or needs no pin.
     pub(super) fn pin(&self, attachment: &mut Attachment) -> Result<()> {
-        if let Means::Link {
+        if let Mechanism::Link {
             link,
             hook,
             pin: pin @ None,
-        } = &mut attachment.means
+        } = &mut attachment.mechanism
         {
             let path = self.path.join(pin_name(attachment.ifindex, *hook));
             (link.pin(&path)).with_context(|| format!("cannot pin {}", path.display()))?;
@@ -117,7 +117,7 @@ impl PinDir {
                 let pin = Some(path);
                 inherited.push(Attachment {
                     ifindex,
-                    means: Means::Link { link, hook, pin },
+                    mechanism: Mechanism::Link { link, hook, pin },
                     is_inherited: true,
                 });
             } else {
@@ -162,7 +162,7 @@ pub(super) fn inherit_filters(owner: u32, topology: &Topology) -> Vec<Attachment
     (topology.devices.iter())
         .map(|device| Attachment {
             ifindex: device.index,
-            means: Means::Filter(Filter::new(device.index, owner)),
+            mechanism: Mechanism::Filter(Filter::new(device.index, owner)),
             is_inherited: true,
         })
         .filter(Attachment::is_live)

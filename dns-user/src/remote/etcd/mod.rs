@@ -28,7 +28,7 @@ use crate::{config::Etcd, remote};
 /// How long one member gets for one request.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a request is tried again; long enough for an election.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Clones share one connection.
@@ -154,7 +154,7 @@ impl Client {
         Q: Message + Clone + 'static,
         R: Message + Default + 'static,
     {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
         let mut causes = BTreeMap::new();
         let mut may_have_run = false;
         loop {

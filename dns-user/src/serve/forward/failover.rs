@@ -13,7 +13,7 @@ use super::{
 /// Leaves a busy machine room to send SERVFAIL within three seconds.
 const DEADLINE: Duration = Duration::from_millis(2500);
 /// How long an upstream has before the next is asked as well. Its own reply still counts later.
-const HEAD_START: Duration = Duration::from_millis(300);
+const ATTEMPT_DELAY: Duration = Duration::from_millis(300);
 /// However long the list, all of it is asked within this time.
 const ALL_ASKED: Duration = Duration::from_millis(900);
 
@@ -25,7 +25,7 @@ pub async fn resolve(
 ) -> Option<Resolved> {
     let (mut order, demoted): (Vec<_>, Vec<_>) = upstreams.iter().partition(|u| !u.is_demoted());
     order.extend(demoted);
-    let head_start = HEAD_START.min(ALL_ASKED.checked_div(order.len() as u32)?);
+    let attempt_delay = ATTEMPT_DELAY.min(ALL_ASKED.checked_div(order.len() as u32)?);
     let own_socket = Semaphore::new(1);
     let ask = async |index: usize, upstream: &Upstream| {
         let _socket = tokio::select! {
@@ -61,7 +61,7 @@ pub async fn resolve(
                 silent.iter().for_each(|&index| order[index].note_silence(&"timed out"));
                 return None;
             }
-            () = time::sleep(head_start), if untried.len() > 0 => {}
+            () = time::sleep(attempt_delay), if untried.len() > 0 => {}
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How long a stale answer is held back for a fresh one: less than a client's shortest time-out.
-const STALE_PATIENCE: Duration = Duration::from_millis(700);
+const STALE_ANSWER_DELAY: Duration = Duration::from_millis(700);
 
 /// The limits, which outlast a change of settings.
 pub struct Capacity {
@@ -114,12 +114,12 @@ impl Resolver {
         let Some((mut flight, _slot)) = joined else {
             return stale.map_or(Outcome::Overloaded, Outcome::Stale);
         };
-        let landed = async { flight.answer.wait_for(Option::is_some).await.ok()?.clone() };
+        let answered = async { flight.answer.wait_for(Option::is_some).await.ok()?.clone() };
         let Some(stale) = stale else {
-            return landed.await.map_or(Outcome::Failed, Outcome::Forwarded);
+            return answered.await.map_or(Outcome::Failed, Outcome::Forwarded);
         };
         // The flight goes on without us, and refreshes the cache if it can.
-        let fresh = time::timeout_at(flight.started + STALE_PATIENCE, landed).await;
+        let fresh = time::timeout_at(flight.started + STALE_ANSWER_DELAY, answered).await;
         fresh
             .ok()
             .flatten()
@@ -146,13 +146,13 @@ impl Resolver {
         state.flights.insert(key.clone(), flight.clone());
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            sender.send_replace(this.fly(&key).await);
+            sender.send_replace(this.ask_upstreams(&key).await);
             drop(slot);
         });
         Some((flight, waiter))
     }
 
-    async fn fly(&self, key: &Key) -> Option<Dated> {
+    async fn ask_upstreams(&self, key: &Key) -> Option<Dated> {
         let upstreams = self.routes.of(&key.name);
         let resolved = failover::resolve(upstreams, key, &self.capacity.spare_sockets).await;
         let received = Instant::now();

@@ -1,4 +1,4 @@
-//! A throw-away copy of one link, between two new network namespaces that lead nowhere else.
+//! Tries firewall rules on a copy of one link, between two new namespaces that lead nowhere else.
 
 use std::{
     fmt::Write,
@@ -16,17 +16,17 @@ use super::ruleset::{Rules, run};
 use crate::kernel::links::topology::{Device, Topology};
 
 /// A new link may take a second or two to carry its first packet.
-const PATIENCE_AT_FIRST: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_millis(700);
+const LINK_UP_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(700);
 
-pub(super) struct Replica<'a> {
+pub(super) struct Probe<'a> {
     pub(super) topology: &'a Topology,
     pub(super) device: &'a Device,
     pub(super) server: SocketAddr,
     pub(super) client: IpAddr,
 }
 
-impl Replica<'_> {
+impl Probe<'_> {
     /// Which of UDP and TCP the rules keep from the server.
     pub(super) fn closed_protocols(&self, rules: &[Rules]) -> Result<Vec<&'static str>> {
         let (head, node) = (Namespace::new()?, Namespace::new()?);
@@ -44,11 +44,11 @@ impl Replica<'_> {
             ))
         })?;
         // Each probe is a new flow, so that connection tracking does not let it through.
-        let closed = |patience| {
+        let closed = |timeout| {
             node.enter(|| {
-                let tcp_is_open = TcpStream::connect_timeout(&self.server, patience).is_ok();
+                let tcp_is_open = TcpStream::connect_timeout(&self.server, timeout).is_ok();
                 UdpSocket::bind((self.client, 0))?.send_to(&[0; 12], self.server)?;
-                udp.set_read_timeout(Some(patience))?;
+                udp.set_read_timeout(Some(timeout))?;
                 let protocols = [
                     ("UDP", udp.recv(&mut [0; 12]).is_ok()),
                     ("TCP", tcp_is_open),
@@ -61,11 +61,11 @@ impl Replica<'_> {
             })
         };
         ensure!(
-            closed(PATIENCE_AT_FIRST)?.is_empty(),
+            closed(LINK_UP_TIMEOUT)?.is_empty(),
             "the copy of the link does not work"
         );
         head.enter(|| rules.iter().try_for_each(Rules::load))?;
-        closed(PATIENCE)
+        closed(PROBE_TIMEOUT)
     }
 
     fn head_setup(&self, node: &Namespace) -> String {
