@@ -118,24 +118,14 @@ fn is_large(request: &edits::Request) -> bool {
 }
 
 pub fn inventory(format: &str, input: &[u8]) {
-    // An include with a path could make the fuzzer read any file of this machine.
-    let text = formats::decode(input).unwrap_or_default().to_lowercase();
-    if text
-        .split_once("include")
-        .is_some_and(|(_, rest)| rest.contains(['/', '\\', '%']))
-    {
-        return;
-    }
     serve_if_small(read(format, input));
-    let _ = formats::parse(input, Path::new(NOWHERE), None, &Config::default().domain);
+    let _ = formats::parse(input, Path::new("input"), None, &Config::default().domain);
 }
-
-const NOWHERE: &str = "/nonexistent/input";
 
 pub fn read(format: &str, input: &[u8]) -> Option<Reading> {
     formats::parse(
         input,
-        Path::new(NOWHERE),
+        Path::new("input"),
         Some(format),
         &Config::default().domain,
     )

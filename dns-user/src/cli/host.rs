@@ -13,6 +13,7 @@ use super::output;
 use crate::{
     admin::control::{Client, Request},
     config::{FileSource, parse_inventory},
+    sources::{Disk, read_file},
 };
 
 const ADD_EXAMPLES: &str = "\
@@ -94,9 +95,9 @@ fn import(daemon: &Client, file: &FileSource, replace: bool) -> Result<edits::Re
     let format = file.format.as_deref();
     let reading = match file.path.to_str() {
         Some("-" | "/dev/stdin") => {
-            formats::parse(&read_stdin()?, Path::new("stdin"), format, &domain)?
+            formats::parse_with(&Disk, &read_stdin()?, Path::new("stdin"), format, &domain)?
         }
-        _ => formats::read_file(&file.path, format, &domain)?,
+        _ => read_file(&file.path, format, &domain)?,
     };
     edits::Request::import(&reading, replace)
 }

@@ -13,13 +13,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use dns_names::{
-    formats,
-    inventory::{Place, Reading},
-};
+use dns_names::inventory::{Place, Reading};
 use dns_wire::Name;
 
-use super::{Feed, Reread, writers::Writers};
+use super::{Feed, Reread, read_file, writers::Writers};
 use crate::config::FileSource;
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -246,7 +243,7 @@ impl Watch {
         }
         let start = Instant::now();
         let FileSource { path, format } = &self.settings;
-        let result = formats::read_file(path, format.as_deref(), &self.domain);
+        let result = read_file(path, format.as_deref(), &self.domain);
         if let Ok(reading) = &result {
             let includes = reading.files.iter().map(PathBuf::from);
             let includes = includes.filter(|include| include != path);

@@ -1,5 +1,6 @@
 //! Where inventories come from. Each kind has a `follow` that reports to a [`Feed`] for ever.
 
+mod disk;
 #[cfg(feature = "etcd")]
 pub mod etcd;
 mod feed;
@@ -18,7 +19,10 @@ use dns_wire::Name;
 use tokio::sync::{Notify, broadcast};
 
 use self::feed::Feed;
-pub use self::feed::{Follower, Reread};
+pub use self::{
+    disk::{Disk, read_file},
+    feed::{Follower, Reread},
+};
 use crate::{
     config::{Config, Key, Source},
     remote, status,

@@ -1,15 +1,13 @@
 use std::{fs::File, path::Path};
 
-use dns_names::{formats, limits};
+use dns_names::limits;
+use fabricdns::sources::read_file;
 use nix::{sys::stat::Mode, unistd::mkfifo};
 
 use crate::{domain, error, read, read_files};
 
 fn refusal(path: &Path) -> String {
-    format!(
-        "{:#}",
-        formats::read_file(path, None, &domain()).unwrap_err()
-    )
+    format!("{:#}", read_file(path, None, &domain()).unwrap_err())
 }
 
 #[test]

@@ -18,6 +18,7 @@ use dns_names::{
     inventory::{Reading, Role},
 };
 use dns_wire::Name;
+use fabricdns::sources::{Disk, read_file};
 
 /// A reading as short lines, with the domain left out.
 #[derive(Debug, PartialEq)]
@@ -76,7 +77,13 @@ fn domain() -> Name {
 }
 
 fn parse(bytes: impl AsRef<[u8]>, format: Option<&str>) -> Result<Reading> {
-    formats::parse(bytes.as_ref(), Path::new("inventory"), format, &domain())
+    formats::parse_with(
+        &Disk,
+        bytes.as_ref(),
+        Path::new("inventory"),
+        format,
+        &domain(),
+    )
 }
 
 #[track_caller]
@@ -95,7 +102,7 @@ fn read_files(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<Reading>
     for (name, content) in files {
         fs::write(directory.path().join(name), content)?;
     }
-    formats::read_file(&directory.path().join(&files[0].0), None, &domain())
+    read_file(&directory.path().join(&files[0].0), None, &domain())
 }
 
 fn sample(name: &str) -> String {

@@ -5,7 +5,13 @@ use std::{fmt::Display, mem, net::IpAddr, path::Path};
 use anyhow::{Context, Error, Result, anyhow};
 use dns_wire::{Data, Name, NameError};
 
-use super::{AddressError, address::resembles_address, decode, files::Includes, parse_address};
+use super::{
+    AddressError,
+    address::resembles_address,
+    decode,
+    includes::{Files, Includes},
+    parse_address,
+};
 use crate::{
     inventory::{Place, Reading, Reference, Role, Statement, unusable_kind},
     limits,
@@ -25,18 +31,18 @@ pub struct Collector<'a> {
     pub reading: Reading,
     /// Where the parser is. Records and messages are attributed to it.
     pub place: Place,
-    includes: Includes,
+    includes: Includes<'a>,
     expanded_names: usize,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(path: &Path, bytes: usize, domain: &'a Name) -> Self {
+    pub fn new(files: &'a dyn Files, path: &Path, bytes: usize, domain: &'a Name) -> Self {
         let mut reading = Reading::default();
         Self {
             domain,
             place: reading.add_file(path.display().to_string()),
             reading,
-            includes: Includes::new(path, bytes),
+            includes: Includes::new(files, path, bytes),
             expanded_names: 0,
         }
     }

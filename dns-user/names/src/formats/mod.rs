@@ -5,9 +5,9 @@
 mod address;
 mod ansible;
 mod collector;
-mod files;
 pub mod hostlist;
 mod hosts;
+mod includes;
 pub mod json;
 mod mapping;
 mod pattern;
@@ -28,6 +28,7 @@ use dns_wire::Name;
 use self::collector::Collector;
 pub use self::{
     address::{AddressError, parse_address},
+    includes::{Files, check_size},
     pattern::Pattern,
     text::decode,
 };
@@ -56,16 +57,23 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().map(|format| format.name)
 }
 
-/// Reads a file and those it includes. Without a `format`, the content decides. Blocks.
-pub fn read_file(path: &Path, format: Option<&str>, domain: &Name) -> Result<Reading> {
-    parse(&files::read(path)?, path, format, domain)
+/// Parses a text that can include no other.
+pub fn parse(bytes: &[u8], path: &Path, format: Option<&str>, domain: &Name) -> Result<Reading> {
+    parse_with(&includes::NoFiles, bytes, path, format, domain)
 }
 
-/// Parses the content of `path`, which serves for messages and to find included files.
-pub fn parse(bytes: &[u8], path: &Path, format: Option<&str>, domain: &Name) -> Result<Reading> {
+/// Parses the content of `path`, which serves for messages and to find included files. Without a
+/// `format`, the content decides.
+pub fn parse_with(
+    files: &dyn Files,
+    bytes: &[u8],
+    path: &Path,
+    format: Option<&str>,
+    domain: &Name,
+) -> Result<Reading> {
     let forced = format.map(by_name).transpose()?;
     let text = decode(bytes).with_context(|| path.display().to_string())?;
-    let mut out = Collector::new(path, bytes.len(), domain);
+    let mut out = Collector::new(files, path, bytes.len(), domain);
     if text::is_only_comments(&text) {
         return Ok(out.reading);
     }

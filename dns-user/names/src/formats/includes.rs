@@ -1,48 +1,33 @@
-//! Reads files, and those they include, within the limits.
+//! Follows includes, within the limits.
 
-use std::{
-    fs::{self, File},
-    io::Read,
-    os::unix::fs::OpenOptionsExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::limits;
 
 /// Files that each include the next several times multiply, however small they are.
 const MAX_INCLUSIONS: usize = 10_000;
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
-    read_regular(path).with_context(|| format!("cannot read {}", path.display()))
-}
+/// Where included files come from.
+pub trait Files {
+    fn read(&self, path: &Path) -> Result<Vec<u8>>;
 
-fn read_regular(path: &Path) -> Result<Vec<u8>> {
-    if path == Path::new("/dev/null") {
-        return Ok(Vec::new());
+    /// Equal for all paths that lead to one file.
+    fn identity(&self, path: &Path) -> PathBuf {
+        path.to_owned()
     }
-    let metadata = fs::metadata(path)?;
-    ensure!(!metadata.is_dir(), "it is a directory; name a file in it");
-    ensure!(
-        metadata.is_file(),
-        "it is a pipe, socket or device; save the inventory in a regular file"
-    );
-    check_size(metadata.len())?;
-    // The file may have been replaced or have grown since, so neither check is relied on.
-    let mut options = File::options();
-    let file = options
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)?;
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(limits::SOURCE_BYTES + 1)
-        .read_to_end(&mut bytes)?;
-    check_size(bytes.len() as u64)?;
-    Ok(bytes)
 }
 
-fn check_size(bytes: u64) -> Result<()> {
+pub(super) struct NoFiles;
+
+impl Files for NoFiles {
+    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        bail!("cannot read {}: this text is not in a file", path.display())
+    }
+}
+
+pub fn check_size(bytes: u64) -> Result<()> {
     ensure!(
         bytes <= limits::SOURCE_BYTES,
         "the inventory is larger than the limit of {} MiB",
@@ -52,18 +37,20 @@ fn check_size(bytes: u64) -> Result<()> {
 }
 
 /// The files being read, outermost first, and what the inventory has cost so far.
-pub(super) struct Includes {
+pub(super) struct Includes<'a> {
+    files: &'a dyn Files,
     directory: PathBuf,
     open: Vec<PathBuf>,
     inclusions: usize,
     bytes: u64,
 }
 
-impl Includes {
-    pub fn new(path: &Path, bytes: usize) -> Self {
+impl<'a> Includes<'a> {
+    pub fn new(files: &'a dyn Files, path: &Path, bytes: usize) -> Self {
         Self {
+            files,
             directory: path.parent().unwrap_or(path).to_owned(),
-            open: vec![fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())],
+            open: vec![files.identity(path)],
             inclusions: 0,
             bytes: bytes as u64,
         }
@@ -72,7 +59,7 @@ impl Includes {
     /// Reads a file, named relative to the outermost one. It stays open until [`Self::leave`].
     pub fn enter(&mut self, name: &str) -> Result<(PathBuf, Vec<u8>)> {
         let path = self.directory.join(name);
-        let identity = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
+        let identity = self.files.identity(&path);
         ensure!(
             !self.open.contains(&identity),
             "{} includes itself; break the cycle",
@@ -87,7 +74,7 @@ impl Includes {
             self.inclusions < MAX_INCLUSIONS,
             "there are more includes than the limit of {MAX_INCLUSIONS}"
         );
-        let bytes = read(&path)?;
+        let bytes = self.files.read(&path)?;
         self.add_bytes(bytes.len())?;
         self.inclusions += 1;
         self.open.push(identity);
