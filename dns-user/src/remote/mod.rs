@@ -5,7 +5,8 @@ pub mod etcd;
 
 use std::{error::Error, iter, path::Path, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use dns_names::formats;
 use tokio::{fs::File, io::AsyncReadExt};
 
 const MAX_CREDENTIAL_BYTES: u64 = 4 << 20;
@@ -34,9 +35,12 @@ pub async fn read_file(setting: &str, path: &Path) -> Result<Vec<u8>> {
 
 /// Reads a token or a password, without the line end that editors add.
 pub async fn read_secret(setting: &str, path: &Path) -> Result<String> {
-    let text = String::from_utf8(read_file(setting, path).await?)
-        .map_err(|_| anyhow!("{setting} {} is not text", path.display()))?;
-    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+    let bytes = read_file(setting, path).await?;
+    let describe = || format!("{setting} {}", path.display());
+    let text = formats::decode(&bytes).with_context(describe)?;
+    let hint = formats::encoding_hint(&text);
+    ensure!(hint.is_empty(), "{} is not text{hint}", describe());
+    Ok(text.trim_end_matches('\n').to_owned())
 }
 
 /// A URL, even a malformed one, without the parts that may hold credentials.

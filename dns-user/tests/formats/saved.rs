@@ -30,11 +30,9 @@ fn encodings_and_line_endings_change_nothing() {
         let (marked, crlf) = (format!("\u{feff}{text}"), text.replace('\n', "\r\n"));
         let utf16 =
             |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        let variants: [Vec<u8>; 11] = [
+        let variants: [Vec<u8>; 9] = [
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(&crlf, u16::to_le_bytes),
-            utf16(&text, u16::to_be_bytes),
             marked.into(),
             format!("{crlf}\u{1a}").into(),
             text.replace('\n', "\r").into(),
@@ -60,6 +58,20 @@ fn a_latin_1_comment_changes_nothing() {
     ] {
         let commented = [b"# n\xe6ste \xe5r\n", sample(name).as_bytes()].concat();
         assert_eq!(read(commented), read(sample(name)), "{name}");
+    }
+}
+
+#[test]
+fn a_stray_byte_in_a_name_or_in_data_is_named_as_the_cause() {
+    for text in [
+        &b"10.1.0.1 a\n10.1.0.2 n\xe6ste\n"[..],
+        b"NodeName=a NodeAddr=10.1.0.1\nNodeName=n\xe6ste NodeAddr=10.1.0.2\n",
+        b"a IN A 10.1.0.1\nn\xe6ste IN A 10.1.0.2\n",
+        b"a IN A 10.1.0.1\na IN TXT \"n\xe6ste\"\n",
+    ] {
+        let read = read(text);
+        assert_eq!(read.entries.len(), 1, "{read:?}");
+        read.warns(&[(2, "save the file as UTF-8")]);
     }
 }
 
@@ -93,8 +105,10 @@ fn what_is_no_inventory_is_an_error() {
     for (bytes, cause) in [
         (&b"\x7fELF\x02\x01\x01\0\0\xff"[..], "binary"),
         (b"10.1.0.1 a\n\0\0\0\0", "line 2 has a NUL"),
-        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"PK\x03\x04\x14\0", "save the sheet as CSV"),
         (b"\xff\xfea\0b", "UTF-16"),
+        (b"1\x000\0.\0", "UTF-16 without a byte-order mark"),
+        (b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
         (b"\x80\x81\x82\x83", "not recognised"),
         (
             b"Nodes in a rack\nThe head is at 10.1.0.1, as before.\n",

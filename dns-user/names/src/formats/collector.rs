@@ -8,7 +8,7 @@ use dns_wire::{Data, Name, NameError};
 use super::{
     AddressError,
     address::resembles_address,
-    decode,
+    decode, encoding_hint,
     includes::{Files, Includes},
     parse_address,
 };
@@ -66,12 +66,16 @@ impl<'a> Collector<'a> {
     }
 
     pub fn warn(&mut self, message: impl Display) {
-        self.reading.warn(self.place, message);
+        let message = message.to_string();
+        let hint = encoding_hint(&message);
+        self.reading.warn(self.place, message + hint);
     }
 
     /// An error that fails the whole reading.
     pub fn error(&self, message: impl Display) -> Error {
-        anyhow!("{}: {message:#}", self.reading.describe(self.place))
+        let message = format!("{message:#}");
+        let hint = encoding_hint(&message);
+        anyhow!("{}: {message}{hint}", self.reading.describe(self.place))
     }
 
     pub fn address(&mut self, name: Name, address: IpAddr, role: Role) -> Result<()> {

@@ -30,7 +30,7 @@ pub use self::{
     address::{AddressError, parse_address},
     includes::{Files, check_size},
     pattern::Pattern,
-    text::decode,
+    text::{decode, encoding_hint},
 };
 use crate::inventory::Reading;
 
@@ -100,9 +100,10 @@ fn detect(text: &str, path: &Path) -> Result<&'static Format> {
         anyhow!(
             "{}: the format is not recognised. A table needs a header with a name and an address \
              column, such as HOSTNAME,IP; for Ansible give the JSON of `ansible-inventory --list`. \
-             FORMAT:FILE forces one of {}",
+             FORMAT:FILE forces one of {}{}",
             path.display(),
-            listed()
+            listed(),
+            encoding_hint(text)
         )
     })
 }

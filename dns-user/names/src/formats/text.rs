@@ -2,27 +2,21 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 /// A byte-order mark, which joining files leaves anywhere; a zero-width space; DOS's end of file.
 const INVISIBLE: [&str; 3] = ["\u{feff}", "\u{200b}", "\u{1a}"];
 
-/// Decodes UTF-8, UTF-16 or Latin-1 into text whose lines end in `\n`. Clean UTF-8 is not copied.
+/// Decodes UTF-8, or UTF-16 with its mark, into text whose lines end in `\n`. A stray byte becomes
+/// U+FFFD, which does no harm in a comment. Clean UTF-8 is not copied.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    let mut text = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-            bail!("the text is UTF-32; save it as UTF-8")
-        }
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes)?.into(),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, _, ..] => utf16(bytes, u16::from_be_bytes)?.into(),
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            bail!("this is a workbook or an archive, not text; save the sheet as CSV")
-        }
-        _ => str::from_utf8(bytes).map_or_else(|_| utf8_or_latin1(bytes).into(), Cow::Borrowed),
-    };
+    let (mut text, ..) = encoding_rs::UTF_8.decode(bytes);
     if let Some((before, _)) = text.split_once('\0') {
         let line = before.split('\n').count();
-        bail!("line {line} has a NUL byte, so the file is binary or damaged");
+        bail!(
+            "line {line} has a NUL byte, so the file is binary, damaged, UTF-32, or UTF-16 without \
+             a byte-order mark; save it as UTF-8, or if it is a workbook, save the sheet as CSV"
+        );
     }
     if text.contains('\r') {
         // Converting to CRLF twice doubles the CR.
@@ -37,23 +31,12 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let damaged = || anyhow!("the UTF-16 text is damaged or cut short; save it as UTF-8");
-    let (pairs, []) = bytes.as_chunks() else {
-        return Err(damaged());
-    };
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.map_err(|_| damaged())
-}
-
-/// One file may hold both, after two people have edited it.
-fn utf8_or_latin1(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().copied().map(char::from));
+/// What to add to a message about `text`: nothing, unless [`decode`] has replaced a byte in it.
+pub fn encoding_hint(text: &str) -> &'static str {
+    match text.contains(char::REPLACEMENT_CHARACTER) {
+        true => " (some bytes are neither UTF-8 nor UTF-16; save the file as UTF-8)",
+        false => "",
     }
-    text
 }
 
 /// Each line with its number, counted from 1.

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_names::formats;
 use dns_wire::Name;
 use ring::hmac;
 
@@ -42,13 +43,16 @@ impl Key {
 }
 
 fn read_secret(path: &Path) -> Result<Vec<u8>> {
-    let mut text = Vec::new();
+    let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text))
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    let is_whole = text.len() as u64 <= MAX_FILE_BYTES;
-    text.retain(|byte| !byte.is_ascii_whitespace());
-    let secret = data_encoding::BASE64.decode(&text).unwrap_or_default();
+    let is_whole = bytes.len() as u64 <= MAX_FILE_BYTES;
+    let text = formats::decode(&bytes).with_context(|| path.display().to_string())?;
+    let text = String::from_iter(text.split_whitespace());
+    let secret = data_encoding::BASE64
+        .decode(text.as_bytes())
+        .unwrap_or_default();
     ensure!(
         is_whole && !secret.is_empty(),
         "{} must hold the secret in base64 and nothing else; `openssl rand -base64 32` makes one",
@@ -93,6 +97,11 @@ mod tests {
     #[test]
     fn a_secret_may_be_wrapped_over_lines() {
         assert_eq!(load("HMAC-SHA512.", "c2Vj\ncmV0\n"), Ok(()));
+    }
+
+    #[test]
+    fn a_secret_may_be_saved_with_a_byte_order_mark() {
+        assert_eq!(load("hmac-sha256", "\u{feff}c2VjcmV0\r\n"), Ok(()));
     }
 
     #[test]

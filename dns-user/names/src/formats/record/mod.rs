@@ -125,6 +125,10 @@ impl<'a> Header<'a> {
 
     fn wire(&self, origin: Origin) -> Result<Vec<u8>> {
         let (mut tokens, mut wire) = (self.data, Vec::new());
+        let is_damaged = |token: &&Token| token.text.contains(char::REPLACEMENT_CHARACTER);
+        if let Some(token) = tokens.iter().find(is_damaged) {
+            bail!("{} has lost a character", quoted(token.text));
+        }
         let fields = types::fields(self.record_type);
         if let [marker, length, hex @ ..] = tokens
             && marker.text == "\\#"
