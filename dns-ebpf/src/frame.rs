@@ -4,21 +4,12 @@ use crate::{
     Outcome,
     bytes::{Bytes, Packet, WORD, opaque},
     checksum::Sum,
+    headers::{ethernet, ipv4, ipv6, protocol},
     layout::{Address, MAX_PORTS, Settings},
     scratch::{DATAGRAM, Scratch, at},
 };
 
-const ETHERNET: usize = 14;
-const IPV4_HEADERS: usize = ETHERNET + 20;
-const IPV6_HEADERS: usize = ETHERNET + 40;
-const IPV4: u16 = 0x0800u16.to_be();
-const IPV6: u16 = 0x86ddu16.to_be();
-const UDP: u8 = 17;
 const HOP_LIMIT: u8 = 64;
-const FRAGMENT_OFFSET: u16 = 0x1fffu16.to_be();
-const MORE_FRAGMENTS: u16 = 0x2000u16.to_be();
-const DONT_FRAGMENT: u16 = 0x4000u16.to_be();
-const IPV6_FRAGMENT: u8 = 44;
 /// The bytes that make the second half of an [`Address`] a mapped IPv4 address.
 const MAPPED: u64 = 0xffff_0000;
 const MAC_BITS: u64 = (1 << 48) - 1;
@@ -27,7 +18,7 @@ const MIN_DATAGRAM: usize = at::NAME + 5;
 /// Padding, and a frame check sequence that the driver left.
 const MAX_TRAILER: usize = 8;
 /// No frame that is answered is longer.
-pub const MAX_QUERY_FRAME: usize = IPV6_HEADERS + DATAGRAM + MAX_TRAILER;
+pub const MAX_QUERY_FRAME: usize = ipv6::END + DATAGRAM + MAX_TRAILER;
 
 /// Whether this is UDP to one of `ports`, which are in network byte order. Every packet of the
 /// link pays for this, so it reads no map.
@@ -40,17 +31,26 @@ pub fn sniff(packet: &mut Packet<'_>, ports: impl FnOnce() -> [u16; MAX_PORTS]) 
 /// Looks past IP options and one extension header, so that such queries are counted.
 #[inline(always)]
 fn udp_offset(packet: &mut Packet<'_>) -> Option<usize> {
-    let head = packet.head::<IPV4_HEADERS>()?;
-    match head.field::<u16, 12>() {
-        IPV4 if head.field::<u8, 23>() == UDP && head.field::<u16, 20>() & FRAGMENT_OFFSET == 0 => {
-            Some(ETHERNET + 4 * usize::from(head.field::<u8, 14>() & 0xf))
+    let head = packet.head::<{ ipv4::END }>()?;
+    match head.field::<u16, { ethernet::TYPE }>() {
+        ethernet::IPV4
+            if head.field::<u8, { ipv4::PROTOCOL }>() == protocol::UDP
+                && head.field::<u16, { ipv4::FRAGMENT }>() & ipv4::FRAGMENT_OFFSET == 0 =>
+        {
+            Some(
+                ethernet::END
+                    + 4 * usize::from(head.field::<u8, { ipv4::VERSION_AND_LENGTH }>() & 0xf),
+            )
         }
-        IPV6 => match head.field::<u8, 20>() {
-            UDP => Some(IPV6_HEADERS),
-            0 | 43 | IPV6_FRAGMENT | 60 => {
-                let head = packet.head::<{ IPV6_HEADERS + 2 }>()?;
-                let len = 8 + 8 * usize::from(head.field::<u8, { IPV6_HEADERS + 1 }>());
-                (head.field::<u8, IPV6_HEADERS>() == UDP).then_some(IPV6_HEADERS + len)
+        ethernet::IPV6 => match head.field::<u8, { ipv6::NEXT_HEADER }>() {
+            protocol::UDP => Some(ipv6::END),
+            protocol::HOP_OPTIONS
+            | protocol::ROUTING
+            | protocol::FRAGMENT
+            | protocol::DESTINATION_OPTIONS => {
+                let head = packet.head::<{ ipv6::END + 2 }>()?;
+                let len = 8 + 8 * usize::from(head.field::<u8, { ipv6::END + 1 }>());
+                (head.field::<u8, { ipv6::END }>() == protocol::UDP).then_some(ipv6::END + len)
             }
             _ => None,
         },
@@ -61,11 +61,13 @@ fn udp_offset(packet: &mut Packet<'_>) -> Option<usize> {
 /// Checks the headers of a packet that [`sniff`] picked, and copies its datagram.
 #[inline(always)]
 pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(), Outcome> {
-    let ethernet = packet.head::<ETHERNET>().ok_or(Outcome::Malformed)?;
-    scratch.server_mac = ethernet.field::<u64, 0>() & MAC_BITS;
-    scratch.client_mac = ethernet.field::<u64, 6>() & MAC_BITS;
-    match ethernet.field::<u16, 12>() {
-        IPV4 => read_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
+    let link = packet
+        .head::<{ ethernet::END }>()
+        .ok_or(Outcome::Malformed)?;
+    scratch.server_mac = link.field::<u64, { ethernet::DESTINATION }>() & MAC_BITS;
+    scratch.client_mac = link.field::<u64, { ethernet::SOURCE }>() & MAC_BITS;
+    match link.field::<u16, { ethernet::TYPE }>() {
+        ethernet::IPV4 => read_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
         _ => read_ipv6(packet.head().ok_or(Outcome::Malformed)?, scratch)?,
     }
     let len = scratch.datagram_len.get();
@@ -96,16 +98,19 @@ pub(crate) fn read(packet: &mut Packet<'_>, scratch: &mut Scratch) -> Result<(),
 }
 
 #[inline(always)]
-fn read_ipv4(head: &Bytes<IPV4_HEADERS>, scratch: &mut Scratch) -> Result<(), Outcome> {
-    let source = head.field::<u32, 26>();
+fn read_ipv4(head: &Bytes<{ ipv4::END }>, scratch: &mut Scratch) -> Result<(), Outcome> {
+    let source = head.field::<u32, { ipv4::SOURCE }>();
     scratch.client = [0, MAPPED | u64::from(source) << 32];
-    scratch.server = [0, MAPPED | u64::from(head.field::<u32, 30>()) << 32];
-    match head.field::<u8, 14>() {
+    scratch.server = [
+        0,
+        MAPPED | u64::from(head.field::<u32, { ipv4::DESTINATION }>()) << 32,
+    ];
+    match head.field::<u8, { ipv4::VERSION_AND_LENGTH }>() {
         0x45 => {}
         0x46..=0x4f => return Err(Outcome::IpOptions),
         _ => return Err(Outcome::Malformed),
     }
-    if head.field::<u16, 20>() & MORE_FRAGMENTS != 0 {
+    if head.field::<u16, { ipv4::FRAGMENT }>() & ipv4::MORE_FRAGMENTS != 0 {
         return Err(Outcome::Fragment);
     }
     if ipv4_sum(head) != 0xffff {
@@ -115,33 +120,40 @@ fn read_ipv4(head: &Bytes<IPV4_HEADERS>, scratch: &mut Scratch) -> Result<(), Ou
     if matches!(source as u8, 0 | 224..) {
         return Err(Outcome::BadSource);
     }
-    let total = usize::from(u16::from_be(head.field::<u16, 16>()));
-    scratch.headers_len.set(IPV4_HEADERS);
+    let total = usize::from(u16::from_be(head.field::<u16, { ipv4::TOTAL_LENGTH }>()));
+    scratch.headers_len.set(ipv4::END);
     scratch
         .datagram_len
-        .set(total.saturating_sub(IPV4_HEADERS - ETHERNET));
+        .set(total.saturating_sub(ipv4::END - ethernet::END));
     Ok(())
 }
 
 #[inline(always)]
-fn ipv4_sum(head: &Bytes<IPV4_HEADERS>) -> u16 {
+fn ipv4_sum(head: &Bytes<{ ipv4::END }>) -> u16 {
     let sum = Sum::default()
-        .add(head.field::<u64, 14>())
-        .add(head.field::<u64, 22>());
-    sum.add(head.field::<u32, 30>().into()).fold()
+        .add(head.field::<u64, { ipv4::START }>())
+        .add(head.field::<u64, { ipv4::START + WORD }>());
+    sum.add(head.field::<u32, { ipv4::DESTINATION }>().into())
+        .fold()
 }
 
 #[inline(always)]
-fn read_ipv6(head: &Bytes<IPV6_HEADERS>, scratch: &mut Scratch) -> Result<(), Outcome> {
-    let client = [head.field::<u64, 22>(), head.field::<u64, 30>()];
-    let server = [head.field::<u64, 38>(), head.field::<u64, 46>()];
+fn read_ipv6(head: &Bytes<{ ipv6::END }>, scratch: &mut Scratch) -> Result<(), Outcome> {
+    let client = [
+        head.field::<u64, { ipv6::SOURCE }>(),
+        head.field::<u64, { ipv6::SOURCE + WORD }>(),
+    ];
+    let server = [
+        head.field::<u64, { ipv6::DESTINATION }>(),
+        head.field::<u64, { ipv6::DESTINATION + WORD }>(),
+    ];
     (scratch.client, scratch.server) = (client, server);
-    if head.field::<u8, 14>() >> 4 != 6 {
+    if head.field::<u8, { ipv6::VERSION_AND_FLOW }>() >> 4 != 6 {
         return Err(Outcome::Malformed);
     }
-    match head.field::<u8, 20>() {
-        UDP => {}
-        IPV6_FRAGMENT => return Err(Outcome::Fragment),
+    match head.field::<u8, { ipv6::NEXT_HEADER }>() {
+        protocol::UDP => {}
+        protocol::FRAGMENT => return Err(Outcome::Fragment),
         _ => return Err(Outcome::IpOptions),
     }
     if is_mapped(server) {
@@ -150,10 +162,10 @@ fn read_ipv6(head: &Bytes<IPV6_HEADERS>, scratch: &mut Scratch) -> Result<(), Ou
     if client[0] as u8 == 0xff || client[0] | client[1] == 0 || is_mapped(client) {
         return Err(Outcome::BadSource);
     }
-    scratch.headers_len.set(IPV6_HEADERS);
+    scratch.headers_len.set(ipv6::END);
     scratch
         .datagram_len
-        .set(u16::from_be(head.field::<u16, 18>()).into());
+        .set(u16::from_be(head.field::<u16, { ipv6::PAYLOAD_LENGTH }>()).into());
     Ok(())
 }
 
@@ -203,7 +215,7 @@ fn pseudo_header_sum(scratch: &Scratch) -> u16 {
         .add(scratch.client[1])
         .add(scratch.server[0])
         .add(scratch.server[1])
-        .add(u16::from(UDP).to_be().into())
+        .add(u16::from(protocol::UDP).to_be().into())
         .add(scratch.datagram.field::<u16, { at::LENGTH }>().into())
         .fold()
 }
@@ -211,7 +223,7 @@ fn pseudo_header_sum(scratch: &Scratch) -> u16 {
 #[inline(always)]
 fn verify_checksum(scratch: &mut Scratch) -> Result<(), Outcome> {
     let is_valid = match scratch.datagram.field::<u16, { at::CHECKSUM }>() {
-        0 => scratch.headers_len.get() == IPV4_HEADERS,
+        0 => scratch.headers_len.get() == ipv4::END,
         // A sender on this machine leaves all but the pseudo-header to hardware that never comes.
         stated => stated == pseudo_header_sum(scratch) || Sums::of(scratch)?.total() == 0xffff,
     };
@@ -222,7 +234,7 @@ fn verify_checksum(scratch: &mut Scratch) -> Result<(), Outcome> {
 #[inline(always)]
 pub(crate) fn admit(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Result<(), Outcome> {
     check_endpoint(scratch, ifindex, settings)?;
-    let is_ipv6 = u64::from(scratch.headers_len.get() == IPV6_HEADERS);
+    let is_ipv6 = u64::from(scratch.headers_len.get() == ipv6::END);
     for (index, prefix) in settings.allow.iter().enumerate() {
         if index >= opaque(settings.prefix_count as usize) {
             break;
@@ -298,11 +310,11 @@ pub fn write_reply(
         Ok(())
     })?;
 
-    let head = packet.head::<IPV6_HEADERS>().ok_or(Outcome::Malformed)?;
+    let head = packet.head::<{ ipv6::END }>().ok_or(Outcome::Malformed)?;
     // Each word's last two bytes are overwritten by what follows.
-    head.set_field::<u64, 0>(scratch.client_mac);
-    head.set_field::<u64, 6>(scratch.server_mac);
-    if scratch.headers_len.get() == IPV6_HEADERS {
+    head.set_field::<u64, { ethernet::DESTINATION }>(scratch.client_mac);
+    head.set_field::<u64, { ethernet::SOURCE }>(scratch.server_mac);
+    if scratch.headers_len.get() == ipv6::END {
         write_ipv6(head, scratch);
     } else {
         write_ipv4(packet.head().ok_or(Outcome::Malformed)?, scratch);
@@ -311,31 +323,31 @@ pub fn write_reply(
 }
 
 #[inline(always)]
-fn write_ipv4(head: &mut Bytes<IPV4_HEADERS>, scratch: &Scratch) {
-    let total = (IPV4_HEADERS - ETHERNET + scratch.datagram_len.get()) as u16;
-    head.set_field::<u16, 12>(IPV4);
-    head.set_field::<u16, 14>(0x4500u16.to_be());
-    head.set_field::<u16, 16>(total.to_be());
+fn write_ipv4(head: &mut Bytes<{ ipv4::END }>, scratch: &Scratch) {
+    let total = (ipv4::END - ethernet::END + scratch.datagram_len.get()) as u16;
+    head.set_field::<u16, { ethernet::TYPE }>(ethernet::IPV4);
+    head.set_field::<u16, { ipv4::VERSION_AND_LENGTH }>(0x4500u16.to_be());
+    head.set_field::<u16, { ipv4::TOTAL_LENGTH }>(total.to_be());
     // A datagram that is never fragmented needs no identification (RFC 6864).
-    head.set_field::<u16, 18>(0);
-    head.set_field::<u16, 20>(DONT_FRAGMENT);
-    head.set_field::<u8, 22>(HOP_LIMIT);
-    head.set_field::<u8, 23>(UDP);
-    head.set_field::<u16, 24>(0);
-    head.set_field::<u32, 26>((scratch.server[1] >> 32) as u32);
-    head.set_field::<u32, 30>((scratch.client[1] >> 32) as u32);
-    head.set_field::<u16, 24>(!ipv4_sum(head));
+    head.set_field::<u16, { ipv4::ID }>(0);
+    head.set_field::<u16, { ipv4::FRAGMENT }>(ipv4::DONT_FRAGMENT);
+    head.set_field::<u8, { ipv4::TTL }>(HOP_LIMIT);
+    head.set_field::<u8, { ipv4::PROTOCOL }>(protocol::UDP);
+    head.set_field::<u16, { ipv4::CHECKSUM }>(0);
+    head.set_field::<u32, { ipv4::SOURCE }>((scratch.server[1] >> 32) as u32);
+    head.set_field::<u32, { ipv4::DESTINATION }>((scratch.client[1] >> 32) as u32);
+    head.set_field::<u16, { ipv4::CHECKSUM }>(!ipv4_sum(head));
 }
 
 #[inline(always)]
-fn write_ipv6(head: &mut Bytes<IPV6_HEADERS>, scratch: &Scratch) {
-    head.set_field::<u16, 12>(IPV6);
-    head.set_field::<u32, 14>(0x6000_0000u32.to_be());
-    head.set_field::<u16, 18>((scratch.datagram_len.get() as u16).to_be());
-    head.set_field::<u8, 20>(UDP);
-    head.set_field::<u8, 21>(HOP_LIMIT);
-    head.set_field::<u64, 22>(scratch.server[0]);
-    head.set_field::<u64, 30>(scratch.server[1]);
-    head.set_field::<u64, 38>(scratch.client[0]);
-    head.set_field::<u64, 46>(scratch.client[1]);
+fn write_ipv6(head: &mut Bytes<{ ipv6::END }>, scratch: &Scratch) {
+    head.set_field::<u16, { ethernet::TYPE }>(ethernet::IPV6);
+    head.set_field::<u32, { ipv6::VERSION_AND_FLOW }>(0x6000_0000u32.to_be());
+    head.set_field::<u16, { ipv6::PAYLOAD_LENGTH }>((scratch.datagram_len.get() as u16).to_be());
+    head.set_field::<u8, { ipv6::NEXT_HEADER }>(protocol::UDP);
+    head.set_field::<u8, { ipv6::HOP_LIMIT }>(HOP_LIMIT);
+    head.set_field::<u64, { ipv6::SOURCE }>(scratch.server[0]);
+    head.set_field::<u64, { ipv6::SOURCE + WORD }>(scratch.server[1]);
+    head.set_field::<u64, { ipv6::DESTINATION }>(scratch.client[0]);
+    head.set_field::<u64, { ipv6::DESTINATION + WORD }>(scratch.client[1]);
 }

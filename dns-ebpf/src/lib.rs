@@ -9,6 +9,7 @@ pub mod answer;
 pub mod bytes;
 mod checksum;
 pub mod frame;
+mod headers;
 pub mod layout;
 mod outcome;
 mod query;

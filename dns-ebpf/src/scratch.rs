@@ -9,14 +9,13 @@ use crate::{
 
 /// Offsets in a UDP datagram that holds a DNS message.
 pub(crate) mod at {
-    pub const SOURCE_PORT: usize = 0;
-    pub const DESTINATION_PORT: usize = 2;
-    pub const LENGTH: usize = 4;
-    pub const CHECKSUM: usize = 6;
-    pub const MESSAGE: usize = 8;
-    pub const FLAGS: usize = 10;
-    pub const COUNTS: usize = 12;
-    pub const NAME: usize = 20;
+    pub use crate::headers::udp::{
+        CHECKSUM, DESTINATION_PORT, END as MESSAGE, LENGTH, SOURCE_PORT,
+    };
+
+    pub const FLAGS: usize = MESSAGE + 2;
+    pub const COUNTS: usize = MESSAGE + 4;
+    pub const NAME: usize = MESSAGE + 12;
 }
 
 /// Room for the longest question, the longest records, OPT and a spare word.
