@@ -5,10 +5,10 @@ use tokio::sync::{mpsc, oneshot};
 
 pub const STOPPING: &str = "the daemon is stopping";
 
-pub type Reply<R> = oneshot::Sender<Result<R>>;
-pub type Calls<Q, R> = mpsc::Receiver<(Q, Reply<R>)>;
+type ReplyTo<R> = oneshot::Sender<Result<R>>;
+pub type Calls<Q, R> = mpsc::Receiver<(Q, ReplyTo<R>)>;
 
-pub struct Caller<Q, R>(mpsc::Sender<(Q, Reply<R>)>);
+pub struct Caller<Q, R>(mpsc::Sender<(Q, ReplyTo<R>)>);
 
 pub fn channel<Q, R>() -> (Caller<Q, R>, Calls<Q, R>) {
     let (sender, calls) = mpsc::channel(1);

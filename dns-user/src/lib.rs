@@ -2,12 +2,14 @@
 //! packaging can reach it, and has no stable interface.
 #![doc(hidden)]
 
+mod accept;
 pub mod admin;
 mod call;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod kernel;
+mod limiter;
 mod publish;
 pub mod remote;
 pub mod serve;

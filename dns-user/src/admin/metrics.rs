@@ -1,7 +1,6 @@
 //! The HTTP port with `/metrics`, `/healthz` and `/readyz`.
 
 use std::{
-    collections::VecDeque,
     convert::Infallible,
     future,
     net::{self, SocketAddr},
@@ -22,17 +21,18 @@ use hyper::{
 use hyper_util::rt::TokioIo;
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::JoinHandle,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use super::{Monitor, prometheus};
+use crate::{
+    accept,
+    limiter::{Limiter, Share, Slot},
+};
 
 const CONNECTIONS: usize = 32;
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 16 << 10;
-/// After a failed accept, which usually means that the descriptors have run out.
-const PAUSE: Duration = Duration::from_millis(100);
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
 
 pub struct Listener(net::TcpListener);
@@ -49,25 +49,17 @@ impl Listener {
             Ok(listener) => listener,
             Err(error) => return log::error!("cannot serve metrics: {error}"),
         };
-        let mut open = VecDeque::<JoinHandle<()>>::new();
+        let connections = Limiter::new(CONNECTIONS, Share::All);
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                sleep(PAUSE).await;
-                continue;
-            };
-            open.retain(|connection| !connection.is_finished());
+            let (stream, _) = accept::next(|| listener.accept()).await;
             // The oldest makes room, so that idle clients cannot fail a liveness probe.
-            if open.len() >= CONNECTIONS
-                && let Some(oldest) = open.pop_front()
-            {
-                oldest.abort();
-            }
-            open.push_back(tokio::spawn(serve_connection(stream, monitor.clone())));
+            let serve = |slot| serve_connection(stream, monitor.clone(), slot);
+            connections.spawn(None, serve).await;
         }
     }
 }
 
-async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>) {
+async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>, _slot: Slot) {
     let service = service_fn(|request| {
         let (code, text) = route(&request, &monitor);
         let mut response = Response::new(Full::<Bytes>::from(text));

@@ -14,8 +14,9 @@ use futures_util::{
 use hickory_proto::op::ResponseCode;
 use tokio::runtime::Handle;
 
-use super::{QueryLog, Quota};
+use super::QueryLog;
 use crate::{
+    limiter::{Limiter, Share},
     publish::{Publication, Served},
     serve::{forward::Forwarder, transfer},
 };
@@ -28,7 +29,7 @@ pub struct Dispatcher {
     log: Arc<QueryLog>,
     forwarder: Arc<Forwarder>,
     transfers: Arc<transfer::Service>,
-    transfer_quota: Quota,
+    transfer_messages: Limiter,
     /// The daemon's runtime, for work that must stay off the threads that answer.
     pub runtime: Handle,
 }
@@ -73,7 +74,7 @@ impl Dispatcher {
             log,
             forwarder,
             transfers,
-            transfer_quota: Quota::new(TRANSFER_MESSAGES),
+            transfer_messages: Limiter::new(TRANSFER_MESSAGES, Share::HalfOfFree),
             runtime: Handle::current(),
         }
     }
@@ -105,7 +106,7 @@ impl Dispatcher {
                 reply.into_stream().boxed()
             }
             Work::Transfer(message) => {
-                let Some(slot) = self.transfer_quota.take(deferred.client.ip()) else {
+                let Some(slot) = self.transfer_messages.try_take(Some(deferred.client.ip())) else {
                     let mut out = Vec::new();
                     self.shed(&deferred, &mut out);
                     return stream::iter([out]).boxed();

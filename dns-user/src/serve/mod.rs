@@ -1,13 +1,11 @@
 //! The sockets on which userspace answers, and the threads that serve them.
 
 mod bind;
-mod connections;
 mod datagrams;
 mod descriptors;
 mod dispatch;
 pub mod forward;
 mod query_log;
-mod quota;
 mod tcp;
 pub mod transfer;
 mod udp;
@@ -20,23 +18,22 @@ use tokio::net::TcpListener;
 
 pub use self::query_log::{QueryEvent, QueryLog};
 use self::{
-    connections::Connections,
+    descriptors::BUDGET,
     dispatch::Dispatcher,
     forward::Forwarder,
     worker::{Task, Worker},
 };
-pub(crate) use self::{
-    descriptors::BUDGET,
-    quota::{Quota, Slot},
+use crate::{
+    limiter::{Limiter, Share},
+    publish::Served,
 };
-use crate::publish::Served;
 
 /// Dropping it closes every socket.
 pub struct Server {
     listeners: HashMap<SocketAddr, Vec<Task>>,
     workers: Option<Workers>,
     dispatcher: Arc<Dispatcher>,
-    connections: Connections,
+    connections: Limiter,
 }
 
 struct Workers {
@@ -52,11 +49,12 @@ impl Server {
         forwarder: Arc<Forwarder>,
         transfers: Arc<transfer::Service>,
     ) -> Self {
+        let share = Share::AtMost(BUDGET.tcp_connections.div_ceil(2));
         Self {
             listeners: HashMap::new(),
             workers: None,
             dispatcher: Arc::new(Dispatcher::new(served, log, forwarder, transfers)),
-            connections: Connections::new(BUDGET.tcp_connections),
+            connections: Limiter::new(BUDGET.tcp_connections, share),
         }
     }
 

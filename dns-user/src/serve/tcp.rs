@@ -1,11 +1,6 @@
 //! Answers over TCP (RFC 7766): queries may be pipelined, and replies leave as they become ready.
 
-use std::{
-    io::{self, ErrorKind},
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use dns_names::responder::Transport;
 use futures_util::{
@@ -19,36 +14,28 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::{
-    connections::{Connections, Seat},
-    dispatch::{Dispatcher, Handled},
+use super::dispatch::{Dispatcher, Handled};
+use crate::{
+    accept,
+    limiter::{Limiter, Slot},
 };
 
 /// How long a client has to send a whole query, or to take a reply. Single bytes buy it no time.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
-const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const READ_LEN: usize = 2048;
 /// Pipelined replies are gathered up to this size for one write.
 const WRITE_LEN: usize = 16 << 10;
 
-pub async fn accept(listener: TcpListener, connections: Connections, dispatcher: Arc<Dispatcher>) {
+pub async fn accept(listener: TcpListener, connections: Limiter, dispatcher: Arc<Dispatcher>) {
     loop {
-        let (stream, client) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
-            Err(error) => {
-                log::debug!("cannot accept a connection: {error}");
-                time::sleep(ACCEPT_RETRY).await;
-                continue;
-            }
-        };
+        let (stream, client) = accept::next(|| listener.accept()).await;
         let dispatcher = Arc::clone(&dispatcher);
-        let serve = move |seat| async move {
+        let serve = move |slot| async move {
             let connection = Connection {
                 stream,
                 client,
                 dispatcher,
-                seat,
+                slot,
                 input: Vec::new(),
                 output: Vec::new(),
                 pending: SelectAll::new(),
@@ -58,9 +45,7 @@ pub async fn accept(listener: TcpListener, connections: Connections, dispatcher:
                 log::debug!("closing the connection of {client}: {error}");
             }
         };
-        connections.admit(client.ip(), serve).await;
-        // Lets the newcomer be read before a burst of later ones can make it the longest idle.
-        task::yield_now().await;
+        connections.spawn(Some(client.ip()), serve).await;
     }
 }
 
@@ -68,7 +53,7 @@ struct Connection {
     stream: TcpStream,
     client: SocketAddr,
     dispatcher: Arc<Dispatcher>,
-    seat: Seat,
+    slot: Slot,
     input: Vec<u8>,
     output: Vec<u8>,
     /// Bounded by the client's share of the forwarder and of the transfer service.
@@ -146,7 +131,7 @@ impl Connection {
 
     fn touch(&mut self) {
         self.deadline = Instant::now() + CLIENT_TIMEOUT;
-        self.seat.touch(!self.pending.is_empty());
+        self.slot.touch(!self.pending.is_empty());
     }
 }
 

@@ -10,10 +10,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{
-    pool::Pool,
-    protocol::{self, MAX_REQUEST_BYTES, Reply, Request},
-};
+use super::protocol::{self, MAX_REQUEST_BYTES, Reply, Request};
+use crate::limiter::{Limiter, Share, Slot};
 
 const CONNECTIONS: usize = 128;
 const LISTINGS: usize = 2;
@@ -23,23 +21,23 @@ const OUTPUT_PIECE: usize = 256 << 10;
 
 /// For a whole request to arrive, or for one reply to be taken.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// How long a client may stall while another waits for its place.
+/// How long a client may stall while another waits for its slot.
 const GRACE: Duration = Duration::from_secs(1);
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// What all connections share.
 pub struct Capacity {
-    pub connections: Pool,
+    connections: Limiter,
     /// Results that grow with the inventory, and are held in memory until they are sent.
-    pub listings: Pool,
+    pub listings: Limiter,
     request_bytes: Arc<Semaphore>,
 }
 
 impl Default for Capacity {
     fn default() -> Self {
         Self {
-            connections: Pool::new(CONNECTIONS),
-            listings: Pool::new(LISTINGS),
+            connections: Limiter::new(CONNECTIONS, Share::All),
+            listings: Limiter::new(LISTINGS, Share::All),
             request_bytes: Arc::new(Semaphore::new(MAX_REQUEST_BYTES)),
         }
     }
@@ -59,7 +57,7 @@ impl Capacity {
             );
             match timeout(GRACE, &mut io).await {
                 Ok(result) => return Ok(result?),
-                Err(_) if self.connections.is_wanted() || self.listings.is_wanted() => {
+                Err(_) if self.connections.has_waiters() || self.listings.has_waiters() => {
                     bail!("the client stalled while others were waiting")
                 }
                 Err(_) => {}
@@ -71,21 +69,21 @@ impl Capacity {
 pub struct Connection {
     stream: UnixStream,
     capacity: Arc<Capacity>,
-    /// Its place among the connections, and its share of the request bytes.
-    held: Vec<OwnedSemaphorePermit>,
+    _slot: Slot,
+    request_bytes: Vec<OwnedSemaphorePermit>,
     /// After a failed write the next reply would start in the middle of a line.
     is_broken: bool,
 }
 
 impl Connection {
-    pub async fn admit(stream: UnixStream, capacity: Arc<Capacity>) -> Result<Self> {
-        let held = vec![capacity.connections.enter().await?];
-        Ok(Self {
+    pub async fn admit(stream: UnixStream, capacity: Arc<Capacity>) -> Self {
+        Self {
             stream,
+            _slot: capacity.connections.take(None).await,
             capacity,
-            held,
+            request_bytes: Vec::new(),
             is_broken: false,
-        })
+        }
     }
 
     pub async fn receive(&mut self) -> Result<Request> {
@@ -102,7 +100,7 @@ impl Connection {
             if line.len() > reserved {
                 let budget = self.capacity.request_bytes.clone();
                 let share = budget.try_acquire_many_owned(SMALL_REQUEST as u32).ok();
-                self.held
+                self.request_bytes
                     .push(share.context("other large requests are in progress; try again")?);
                 reserved += SMALL_REQUEST;
             }

@@ -135,7 +135,7 @@ impl Handler {
         client: &mut Connection,
         render: impl FnOnce(&Snapshot) -> Result<Rendered> + Send + 'static,
     ) -> Result<()> {
-        let _place = client.during(self.capacity.listings.enter()).await?;
+        let _slot = client.during(self.capacity.listings.take(None)).await;
         let snapshot = self.controls.monitor.served.snapshot();
         let work = tokio::task::spawn_blocking(move || render(&snapshot));
         let rendered = client.during(work).await??;
@@ -144,8 +144,8 @@ impl Handler {
     }
 
     async fn trace(&self, client: &mut Connection) -> Result<()> {
-        let place = self.traces.try_acquire().ok();
-        let _place = place.with_context(|| format!("{TRACES} traces are running, the limit"))?;
+        let permit = self.traces.try_acquire().ok();
+        let _permit = permit.with_context(|| format!("{TRACES} traces are running, the limit"))?;
         let mut listener = self.controls.trace.listen().await?;
         client
             .send(&Reply::Note("tracing; press Ctrl-C to stop".into()))

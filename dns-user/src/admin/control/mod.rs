@@ -3,7 +3,6 @@
 mod client;
 mod connection;
 mod handler;
-mod pool;
 mod protocol;
 mod server;
 mod socket;

@@ -1,6 +1,6 @@
 //! Accepts the control socket's clients.
 
-use std::{os::unix::net, path::Path, sync::Arc, time::Duration};
+use std::{os::unix::net, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use tokio::net::UnixListener;
@@ -10,9 +10,7 @@ use super::{
     handler::{Controls, Handler},
     socket::{self, SocketFile},
 };
-
-/// After a failed accept, which usually means that the descriptors have run out.
-const PAUSE: Duration = Duration::from_millis(100);
+use crate::accept;
 
 pub struct Listener {
     socket: net::UnixListener,
@@ -42,17 +40,9 @@ impl Listener {
         };
         let handler = Arc::new(Handler::new(controls));
         loop {
-            if let Err(error) = accept(&listener, &handler).await {
-                log::debug!("cannot accept a control connection: {error:#}");
-                tokio::time::sleep(PAUSE).await;
-            }
+            let (stream, _) = accept::next(|| listener.accept()).await;
+            let connection = Connection::admit(stream, handler.capacity.clone()).await;
+            tokio::spawn(handler.clone().serve(connection));
         }
     }
-}
-
-async fn accept(listener: &UnixListener, handler: &Arc<Handler>) -> Result<()> {
-    let (stream, _) = listener.accept().await?;
-    let connection = Connection::admit(stream, handler.capacity.clone()).await?;
-    tokio::spawn(handler.clone().serve(connection));
-    Ok(())
 }

@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{
     config::Forward,
-    serve::{BUDGET, Quota, Slot},
+    limiter::{Limiter, Share, Slot},
+    serve::BUDGET,
 };
 
 /// How long a stale answer is held back for a fresh one: less than a client's shortest time-out.
@@ -31,16 +32,16 @@ const STALE_ANSWER_DELAY: Duration = Duration::from_millis(700);
 /// The limits, which outlast a change of settings.
 pub struct Capacity {
     /// Clients' queries that wait for a flight.
-    pub waiters: Quota,
-    flights: Quota,
+    pub waiters: Limiter,
+    flights: Limiter,
     spare_sockets: Semaphore,
 }
 
 impl Default for Capacity {
     fn default() -> Self {
         Self {
-            waiters: Quota::new(limits::FORWARDED_IN_FLIGHT),
-            flights: Quota::new(BUDGET.flights),
+            waiters: Limiter::new(limits::FORWARDED_IN_FLIGHT, Share::HalfOfFree),
+            flights: Limiter::new(BUDGET.flights, Share::HalfOfFree),
             spare_sockets: Semaphore::new(BUDGET.spare_sockets),
         }
     }
@@ -133,11 +134,11 @@ impl Resolver {
         client: IpAddr,
         key: Key,
     ) -> Option<(Flight, Slot)> {
-        let waiter = self.capacity.waiters.take(client)?;
+        let waiter = self.capacity.waiters.try_take(Some(client))?;
         if let Some(flight) = state.flights.get(&key) {
             return Some((flight.clone(), waiter));
         }
-        let slot = self.capacity.flights.take(client)?;
+        let slot = self.capacity.flights.try_take(Some(client))?;
         let (sender, answer) = watch::channel(None);
         let flight = Flight {
             started: Instant::now(),

@@ -12,7 +12,6 @@ mod keys;
 pub mod message;
 mod notify;
 mod primary;
-mod slots;
 pub(crate) mod tsig;
 mod update;
 

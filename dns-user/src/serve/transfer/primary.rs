@@ -19,10 +19,15 @@ use super::{
     exchange::{Exchange, Gone, Refusal},
     journal::{Edition, Journal, Step},
     message::{ZoneRecord, is_newer},
-    slots::{self, Slots},
 };
-use crate::publish::Served;
+use crate::{
+    limiter::{Limiter, Share},
+    publish::Served,
+};
 
+/// Whole-zone transfers in progress, each of which keeps a snapshot alive.
+const TRANSFERS: usize = 64;
+const TRANSFERS_PER_CLIENT: usize = 8;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -30,7 +35,7 @@ pub struct Primary {
     served: Served,
     /// Begun by the first use, so that it costs nothing where nobody may transfer.
     journal: Mutex<Option<Journal>>,
-    slots: Slots,
+    transfers: Limiter,
 }
 
 impl Primary {
@@ -38,7 +43,7 @@ impl Primary {
         Arc::new(Self {
             served,
             journal: Mutex::default(),
-            slots: Slots::default(),
+            transfers: Limiter::new(TRANSFERS, Share::AtMost(TRANSFERS_PER_CLIENT)),
         })
     }
 
@@ -101,9 +106,9 @@ impl Primary {
         self: &Arc<Self>,
         exchange: &mut Exchange,
     ) -> Result<Result<(), Gone>, Refusal> {
-        let slot = timeout(QUEUE_TIMEOUT, self.slots.take(exchange.peer.address.ip())).await;
-        let _slot = slot.map_err(|_| {
-            let (total, own) = (slots::TOTAL, slots::PER_CLIENT);
+        let slot = self.transfers.take(Some(exchange.peer.address.ip()));
+        let _slot = timeout(QUEUE_TIMEOUT, slot).await.map_err(|_| {
+            let (total, own) = (TRANSFERS, TRANSFERS_PER_CLIENT);
             let limit = format!("at most {total} transfers run at once, {own} for one client");
             Refusal::new(ResponseCode::ServFail, limit)
         })?;
