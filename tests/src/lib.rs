@@ -9,6 +9,7 @@ mod client;
 mod daemon;
 pub mod dist;
 mod etcd;
+mod hub;
 mod kubernetes;
 mod lab;
 mod links;
@@ -29,6 +30,7 @@ pub use hickory_proto::{
     op::{Message, ResponseCode},
     rr::RecordType,
 };
+pub use hub::Hub;
 pub use kubernetes::ApiServer;
 pub use lab::{Lab, connect};
 pub use machine::Machine;

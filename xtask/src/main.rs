@@ -53,14 +53,16 @@ enum Task {
         #[arg(long, value_name = "FILE")]
         program: Option<PathBuf>,
     },
-    /// Run the packet-path tests on Debian's 6.1 and 6.12 kernels under QEMU
+    /// Run the packet-path tests on other kernels, drivers and links under QEMU
     Vm(vm::Options),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Setup { all: false } => setup::install(&[setup::BUILD, setup::LAB]),
-        Task::Setup { all: true } => setup::install(setup::EVERYTHING),
+        Task::Setup { all: true } => {
+            setup::install(setup::EVERYTHING).and_then(|()| vm::install_usual())
+        }
         Task::Build => build::release().map(|program| println!("{}", program.display())),
         Task::Run { args } => run::run(&args),
         Task::Demo { program } => demo::show(&program),

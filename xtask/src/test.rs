@@ -41,7 +41,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
     setup::install(&[setup::BUILD, setup::LAB])?;
     if options.all {
-        setup::install(&[setup::PEERS, setup::VM, setup::PACKAGE])?;
+        setup::install(&[setup::PEERS, setup::PACKAGE])?;
+        vm::install_usual()?;
         test.arg("--features=fabricdns-tests/peers");
         variables.push(("FABRICDNS_INSTALLED", build::install_from_git()?));
         variables.push(("FABRICDNS_DIST", package::write(None)?));
@@ -54,7 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
     test.envs(variables).args(&options.args).checked()?;
     // Arguments pick among the tests above.
     if options.all && options.args.is_empty() {
-        vm::run(&vm::Options::default())?;
+        vm::run(&vm::Options::usual())?;
     }
     if options.ferret.is_none() {
         eprintln!("The Ferret conformance cases were left out; --ferret FILE runs them.");

@@ -1,39 +1,60 @@
 //! Debian packages, installed or only unpacked.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::PathBuf,
-    process::Command,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{collections::BTreeSet, fmt, fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
-use fabricdns_tests::{Scratch, tools_dir};
+use fabricdns_tests::Scratch;
 
-use super::announce;
+use super::{Archive, announce};
 use crate::shell::{Checked, as_root};
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Package {
     Named(&'static str),
     /// The newest kernel of a series.
     Kernel(&'static str),
+    /// What building a module for that kernel needs. It sorts, and so is unpacked, after it.
+    Headers(&'static str),
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Named(name) => f.write_str(name),
+            Self::Kernel(series) => write!(f, "linux-image-{series}"),
+            Self::Headers(series) => write!(f, "linux-headers-{series}"),
+        }
+    }
 }
 
 impl Package {
-    /// A file that is written once the package is wholly unpacked.
-    fn stamp(&self) -> PathBuf {
-        let (Self::Named(name) | Self::Kernel(name)) = self;
-        tools_dir().join("debian/.unpacked").join(name)
+    /// A file that is written once the package is wholly unpacked, and holds its full name.
+    fn stamp(self, archive: Archive) -> PathBuf {
+        archive.root().join(".unpacked").join(self.to_string())
     }
 
-    fn name(&self) -> Result<String> {
+    fn names(self, archive: Archive) -> Result<Vec<String>> {
         match self {
-            Self::Named(name) => Ok((*name).to_owned()),
-            Self::Kernel(series) => newest_kernel(series),
+            Self::Named(name) => Ok(vec![name.to_owned()]),
+            Self::Kernel(series) => Ok(vec![newest_kernel(archive, series)?]),
+            Self::Headers(series) => {
+                let headers = format!("linux-headers-{}", kernel_release(archive, series)?);
+                let mut names = dependencies(archive, &headers)?;
+                names.retain(|name| {
+                    name.starts_with("linux-headers-") || name.starts_with("linux-kbuild-")
+                });
+                names.push(headers);
+                Ok(names)
+            }
         }
     }
+}
+
+/// The release of the kernel that was unpacked for a series, such as `6.1.0-59-amd64`.
+pub fn kernel_release(archive: Archive, series: &'static str) -> Result<String> {
+    let name = fs::read_to_string(Package::Kernel(series).stamp(archive))
+        .with_context(|| format!("Linux {series} is not unpacked"))?;
+    Ok(name.trim_start_matches("linux-image-").to_owned())
 }
 
 pub fn install(packages: &BTreeSet<&str>) -> Result<()> {
@@ -41,7 +62,7 @@ pub fn install(packages: &BTreeSet<&str>) -> Result<()> {
         return Ok(());
     }
     announce("installing with apt", packages);
-    update_once()?;
+    Archive::System.update_once()?;
     as_root("env")?
         // Where needrestart is installed, it would restart services afterwards.
         .args(["DEBIAN_FRONTEND=noninteractive", "NEEDRESTART_SUSPEND=1"])
@@ -53,56 +74,56 @@ pub fn install(packages: &BTreeSet<&str>) -> Result<()> {
 }
 
 /// Unpacks packages among the tools, where none of their scripts runs, and installs their libraries.
-pub fn unpack(packages: &BTreeSet<Package>) -> Result<()> {
-    let root = tools_dir().join("debian");
-    for package in packages.iter().filter(|package| !package.stamp().exists()) {
-        update_once()?;
-        let name = package.name()?;
-        announce(&format!("unpacking in {}", root.display()), [&name]);
-        install(
-            &missing_libraries(&name)?
-                .iter()
-                .map(String::as_str)
-                .collect(),
-        )?;
+pub fn unpack(packages: &BTreeSet<(Archive, Package)>) -> Result<()> {
+    for &(archive, package) in packages {
+        if package.stamp(archive).exists() {
+            continue;
+        }
+        let root = archive.root();
+        archive.update_once()?;
+        let names = package.names(archive)?;
+        announce(&format!("unpacking in {}", root.display()), &names);
+        for name in &names {
+            let libraries = missing_libraries(archive, name)?;
+            install(&libraries.iter().map(String::as_str).collect())?;
+        }
         fs::create_dir_all(root.join(".unpacked"))?;
         let downloads = Scratch::default();
-        Command::new("apt-get")
-            .args(["download", "-qq", "-o", "APT::Sandbox::User=root", &name])
+        (archive.command("apt-get").args(["download", "-qq"]))
+            .args(&names)
             .current_dir(downloads.dir())
             .checked()?;
-        for archive in fs::read_dir(downloads.dir())? {
+        for file in fs::read_dir(downloads.dir())? {
             Command::new("dpkg-deb")
                 .arg("--extract")
-                .arg(archive?.path())
+                .arg(file?.path())
                 .arg(&root)
                 .checked()?;
         }
-        fs::write(package.stamp(), name)?;
+        fs::write(package.stamp(archive), names.join(" "))?;
     }
     Ok(())
 }
 
-fn update_once() -> Result<()> {
-    static UPDATED: AtomicBool = AtomicBool::new(false);
-    if UPDATED.swap(true, Ordering::Relaxed) {
-        return Ok(());
-    }
-    as_root("apt-get")?.args(["update", "-qq"]).quietly()
-}
-
-fn missing_libraries(package: &str) -> Result<Vec<String>> {
-    let dependencies = Command::new("apt-cache")
-        .env("LC_ALL", "C")
+fn dependencies(archive: Archive, package: &str) -> Result<Vec<String>> {
+    let text = (archive.command("apt-cache"))
         .args(["depends", "--important", package])
         .text()?;
-    Ok(dependencies
-        .lines()
+    Ok((text.lines())
         .filter_map(|line| line.trim().strip_prefix("Depends: "))
-        .filter(|name| name.starts_with("lib") && !name.starts_with("libjs-"))
-        .filter(|name| !is_installed(name))
         .map(str::to_owned)
         .collect())
+}
+
+fn missing_libraries(archive: Archive, package: &str) -> Result<Vec<String>> {
+    if !archive.runs_here() {
+        return Ok(Vec::new());
+    }
+    let mut names = dependencies(archive, package)?;
+    names.retain(|name| {
+        name.starts_with("lib") && !name.starts_with("libjs-") && !is_installed(name)
+    });
+    Ok(names)
 }
 
 fn is_installed(package: &str) -> bool {
@@ -112,10 +133,10 @@ fn is_installed(package: &str) -> bool {
         .is_ok_and(|output| output.stdout.starts_with(b"installed"))
 }
 
-fn newest_kernel(series: &str) -> Result<String> {
-    let escaped = series.replace('.', r"\.");
-    let pattern = format!(r"^linux-image-{escaped}\.[0-9]+(-[0-9]+|\+deb[0-9+]+)-amd64$");
-    let found = Command::new("apt-cache")
+fn newest_kernel(archive: Archive, series: &str) -> Result<String> {
+    let (escaped, arch) = (series.replace('.', r"\."), archive.arch());
+    let pattern = format!(r"^linux-image-{escaped}\.[0-9]+(-[0-9]+|\+deb[0-9+]+)-{arch}$");
+    let found = (archive.command("apt-cache"))
         .args(["search", "--names-only", &pattern])
         .text()?;
     let numbers = |name: &&str| -> Vec<u32> {

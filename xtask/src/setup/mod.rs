@@ -1,6 +1,7 @@
 //! Installs what a task lacks and says so. It never adds, enables or starts a service.
 
 mod apt;
+mod archive;
 mod tools;
 
 use std::{
@@ -12,7 +13,11 @@ use std::{
 use anyhow::{Result, ensure};
 use fabricdns_tests::{find_tool, tools_dir, workspace_dir};
 
-pub use self::tools::*;
+pub use self::{
+    apt::{Package, kernel_release},
+    archive::Archive,
+    tools::*,
+};
 use crate::shell::{Checked, as_root, cargo};
 
 /// Installs all that it can, and then fails if something is still missing.
@@ -29,10 +34,13 @@ pub fn install(groups: &[&[Tool]]) -> Result<()> {
             Tool::Crate { name, version } => install_crate(name, version)?,
             // The system's own copy may be of any version, or built in another way.
             Tool::Unpacked { apt, .. } if has_apt => {
-                unpack.extend(apt.iter().map(|name| apt::Package::Named(name)));
+                unpack.extend(
+                    apt.iter()
+                        .map(|name| (Archive::System, Package::Named(name))),
+                );
             }
-            Tool::Kernel { series } if has_apt => unpack.extend([apt::Package::Kernel(series)]),
-            Tool::Kernel { series } => missing.push(format!("Debian's kernel {series}")),
+            Tool::Debian(archive, package) if has_apt => unpack.extend([(archive, package)]),
+            Tool::Debian(_, package) => missing.push(format!("Debian's {package}")),
             Tool::System { program, .. }
             | Tool::Unpacked { program, .. }
             | Tool::Expected { program }

@@ -1,5 +1,7 @@
 //! What each task needs, and where it comes from.
 
+use super::{Archive, Package};
+
 /// One thing to install.
 pub enum Tool {
     /// A component of the pinned toolchain, and a path in the sysroot that shows it is there.
@@ -26,8 +28,8 @@ pub enum Tool {
     },
     /// A part of the system, which only its administrator should install.
     Expected { program: &'static str },
-    /// The newest Debian kernel of a series, unpacked likewise.
-    Kernel { series: &'static str },
+    /// A Debian package that is wanted for its files, unpacked likewise.
+    Debian(Archive, Package),
     /// A program from conda-forge, installed among the tools.
     Conda {
         program: &'static str,
@@ -100,20 +102,11 @@ pub const PEERS: &[Tool] = &[
     conda("kube-apiserver", "kubernetes-server"),
 ];
 
+/// What every guest needs. Each adds its own kernel and QEMU.
 pub const VM: &[Tool] = &[
-    // Installing it would remove a qemu-utils of another version.
-    unpacked(
-        "qemu-system-x86_64",
-        &[
-            "qemu-system-x86",
-            "qemu-system-common",
-            "qemu-system-data",
-            "seabios",
-        ],
-    ),
+    system("make", "make", "make"),
     unpacked("busybox", &["busybox-static"]),
-    Tool::Kernel { series: "6.1" },
-    Tool::Kernel { series: "6.12" },
+    unpacked("wg", &["wireguard-tools"]),
 ];
 
 pub const PACKAGE: &[Tool] = &[

@@ -15,7 +15,10 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 
 verdict=passed
-for module in /modules/*; do
+# Otherwise each kind of tunnel would put a device of its own in every namespace.
+echo 2 >/proc/sys/net/core/fb_tunnels_only_for_init_net
+# A test gets InfiniBand devices in their first state by loading a module of /own again.
+for module in /modules/* $(find /own -type f); do
     insmod "$module" || verdict=failed
 done
 for suite in /suites/*; do

@@ -10,29 +10,40 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use fabricdns_tests::tool;
 
-use super::{Payload, kernel::Kernel};
+use super::{Payload, guests::Guest, kernel::Kernel};
 use crate::shell::Checked;
 
-const TOOLS: [&str; 4] = ["ethtool", "ip", "setpriv", "tc"];
-const MODULES: [&str; 10] = [
+const TOOLS: [&str; 6] = ["ethtool", "ip", "nft", "setpriv", "tc", "wg"];
+/// Loaded at boot, in this order.
+const MODULES: &[&str] = &[
+    // libcrc32c needs it without depending on it.
+    "crc32c_generic",
     "8021q",
     "bonding",
     "bridge",
     "cls_bpf",
-    "e1000",
+    "dummy",
+    "ip6_gre",
+    "ip_gre",
+    "ipip",
+    "macvlan",
+    "nft_chain_nat",
+    "nft_ct",
+    "nft_masq",
+    "nft_nat",
     "sch_ingress",
+    "sit",
     "tun",
     "veth",
-    "virtio_pci",
-    "virtio_net",
+    "wireguard",
 ];
 
 /// Gathers the files in `root`, which it removes again, and returns the path of their archive.
-pub fn build(root: &Path, kernel: &Kernel, payload: &Payload) -> Result<PathBuf> {
+pub fn build(root: &Path, guest: &Guest, kernel: &Kernel, payload: &Payload) -> Result<PathBuf> {
     if root.exists() {
         fs::remove_dir_all(root)?;
     }
-    for dir in ["bin", "modules", "suites", "tools"] {
+    for dir in ["bin", "modules", "own", "suites", "tools"] {
         fs::create_dir_all(root.join(dir))?;
     }
     copy(&tool("busybox"), &root.join("bin/busybox"))?;
@@ -45,7 +56,17 @@ pub fn build(root: &Path, kernel: &Kernel, payload: &Payload) -> Result<PathBuf>
         add_program(root, &suite.executable, &format!("{name}/program"))?;
         fs::write(root.join(name).join("arguments"), suite.args.join("\n"))?;
     }
-    for (number, module) in kernel.modules(&MODULES)?.iter().enumerate() {
+    for file in &payload.own_modules {
+        copy(
+            file,
+            &root.join("own").join(file.file_name().unwrap_or_default()),
+        )?;
+    }
+    let mut modules = [MODULES, guest.cards.drivers()].concat();
+    if guest.has_infiniband {
+        modules.push("ib_ipoib");
+    }
+    for (number, module) in kernel.modules(&modules)?.iter().enumerate() {
         let name = format!("modules/{number:02}-{}.ko", module.name);
         fs::write(root.join(name), &module.object)?;
     }

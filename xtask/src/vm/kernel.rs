@@ -7,12 +7,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fabricdns_tests::{tool, tools_dir};
+use fabricdns_tests::{tool, workspace_dir};
+
+use crate::{
+    setup::{self, Archive},
+    shell::Checked,
+};
 
 pub struct Kernel {
-    pub series: String,
     pub release: String,
     pub image: PathBuf,
+    headers: PathBuf,
     module_files: Vec<PathBuf>,
     /// The paths that the modules which are built in would have, one a line.
     built_in: String,
@@ -24,32 +29,47 @@ pub struct Module {
 }
 
 impl Kernel {
-    /// The newest of the series.
-    pub fn find(series: &str) -> Result<Self> {
-        let root = tools_dir().join("debian");
-        let numbers = |release: &String| -> Vec<u32> {
-            let parts = release.split(|c: char| !c.is_ascii_digit());
-            parts.filter_map(|part| part.parse().ok()).collect()
-        };
-        let release = files_below(&root.join("boot"))?
-            .iter()
-            .filter_map(|file| file.file_name()?.to_str()?.strip_prefix("vmlinuz-"))
-            .filter(|release| release.starts_with(&format!("{series}.")))
-            .map(str::to_owned)
-            .max_by_key(numbers)
-            .with_context(|| format!("Linux {series} is missing: run `cargo xtask setup --all`"))?;
+    pub fn find(archive: Archive, series: &'static str) -> Result<Self> {
+        let (root, release) = (archive.root(), setup::kernel_release(archive, series)?);
         let modules = ["lib/modules", "usr/lib/modules"]
             .map(|dir| root.join(dir).join(&release))
             .into_iter()
             .find(|dir| dir.exists())
             .with_context(|| format!("Linux {release} has no modules"))?;
         Ok(Self {
-            series: series.to_owned(),
             image: root.join(format!("boot/vmlinuz-{release}")),
+            headers: root.join(format!("usr/src/linux-headers-{release}")),
             module_files: files_below(&modules)?,
             built_in: fs::read_to_string(modules.join("modules.builtin"))?,
             release,
         })
+    }
+
+    /// Builds the modules in `modules/` below `dir`, and returns their files.
+    pub fn build_own_modules(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let dir = dir.join("modules").join(&self.release);
+        fs::create_dir_all(&dir)?;
+        for source in files_below(&workspace_dir().join("xtask/src/vm/modules"))? {
+            let (text, copy) = (
+                fs::read(&source)?,
+                dir.join(source.file_name().unwrap_or_default()),
+            );
+            // make goes by the time of the last change.
+            if fs::read(&copy).ok().as_ref() != Some(&text) {
+                fs::write(copy, text)?;
+            }
+        }
+        // The headers' own Makefile looks for the common one in /usr/src.
+        let headers = self.headers.display().to_string();
+        let (stem, _arch) = headers.rsplit_once('-').context("no architecture")?;
+        Command::new("make")
+            .args(["-C", &headers, "-f", &format!("{stem}-common/Makefile")])
+            .arg(format!("M={}", dir.display()))
+            .args(["CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"])
+            .quietly()?;
+        let mut files = files_below(&dir)?;
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "ko"));
+        Ok(files)
     }
 
     /// The modules and what they depend on, in an order in which they can be loaded.

@@ -1,59 +1,69 @@
 //! `cargo xtask vm`: runs the packet-path tests on Debian's kernels under QEMU. It needs no root.
 
+mod guests;
 mod initramfs;
 mod kernel;
 mod qemu;
 
-use std::{fs, path::PathBuf, thread, time::Instant};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    thread,
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 use serde_json::Value;
 
-use self::kernel::Kernel;
+use self::{
+    guests::{GUESTS, Guest},
+    kernel::Kernel,
+};
 use crate::{
     build, setup,
     shell::{Checked, cargo, target_dir},
 };
 
-const SERIES: [&str; 2] = ["6.1", "6.12"];
-/// Each start of the daemon costs seconds under emulation, so of some test files only the
-/// tests whose outcome depends on the kernel run, chosen by these filters.
-const SUITES: [(&str, &[&str]); 4] = [
-    ("kernel_parity", &["mutated", "each_packet"]),
-    (
-        "links",
-        &[
-            "own_queries",
-            "jumbo",
-            "bridge",
-            "not_ethernet",
-            "other_tc_filters",
-        ],
-    ),
-    ("links_vm", &[]),
-    (
-        "restart",
-        &["in_tc_mode", "in_another_mode", "detach", "each_others"],
-    ),
-];
-
 #[derive(clap::Args, Default)]
 pub struct Options {
-    /// Boot only this kernel
-    #[arg(long, value_parser = SERIES)]
-    kernel: Option<String>,
-    /// Run all of this test file instead of the usual tests
+    /// Boot only this guest
+    #[arg(long, value_parser = PossibleValuesParser::new(GUESTS.iter().map(|guest| guest.name)))]
+    guest: Vec<String>,
+    /// Run all of this test file instead of the guest's own tests
     #[arg(long, value_name = "NAME")]
     test: Vec<String>,
+    /// Install and build, but boot nothing
+    #[arg(long)]
+    no_run: bool,
     /// Arguments for each test program, such as a filter
     #[arg(last = true)]
     args: Vec<String>,
+}
+
+impl Options {
+    /// The guests of `cargo xtask test --all`.
+    pub fn usual() -> Self {
+        let usual = GUESTS.iter().filter(|guest| guest.is_usual);
+        Self {
+            guest: usual.map(|guest| guest.name.to_owned()).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn guests(&self) -> impl Iterator<Item = &'static Guest> {
+        (GUESTS.iter()).filter(|guest| {
+            self.guest.is_empty() || self.guest.iter().any(|name| name == guest.name)
+        })
+    }
 }
 
 /// What a guest runs.
 struct Payload {
     program: PathBuf,
     suites: Vec<Suite>,
+    own_modules: Vec<PathBuf>,
 }
 
 struct Suite {
@@ -61,49 +71,88 @@ struct Suite {
     args: Vec<String>,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "the virtual machines run this machine's programs, so it must be x86-64"
-    );
-    setup::install(&[setup::BUILD, setup::LAB, setup::VM])?;
-    let payload = Payload {
-        program: build::debug()?,
-        suites: build_suites(options)?,
-    };
-    let dir = target_dir()?.join("vm");
-    fs::create_dir_all(&dir)?;
-    let test_on = |series: &str| -> Result<()> {
-        let start = Instant::now();
-        let kernel = Kernel::find(series)?;
-        let image = initramfs::build(&dir.join(series), &kernel, &payload)?;
-        let log = dir.join(format!("{series}.log"));
-        let outcome = qemu::boot(&kernel, &image, &log);
-        fs::remove_file(image)?;
-        outcome.with_context(|| format!("Linux {}: see {}", kernel.release, log.display()))?;
-        eprintln!(
-            "Linux {}: passed in {} s",
-            kernel.release,
-            start.elapsed().as_secs()
-        );
-        Ok(())
-    };
-    let results: Vec<_> = thread::scope(|scope| {
-        let guests: Vec<_> = (SERIES.into_iter())
-            .filter(|series| options.kernel.as_deref().is_none_or(|only| only == *series))
-            .map(|series| scope.spawn(|| test_on(series)))
-            .collect();
-        guests
-            .into_iter()
-            .map(|guest| guest.join().expect("no guest's thread panics"))
-            .collect()
-    });
-    results.into_iter().collect()
+pub fn install_usual() -> Result<()> {
+    install(&Options::usual())
 }
 
-fn build_suites(options: &Options) -> Result<Vec<Suite>> {
+fn install(options: &Options) -> Result<()> {
+    ensure!(
+        cfg!(target_arch = "x86_64"),
+        "the guests run this machine's programs, so it must be x86-64"
+    );
+    let own: Vec<_> = options.guests().flat_map(Guest::tools).collect();
+    setup::install(&[setup::BUILD, setup::LAB, setup::VM, &own])
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    install(options)?;
+    let dir = target_dir()?.join("vm");
+    fs::create_dir_all(&dir)?;
+    let mut ready = Vec::new();
+    for guest in options.guests() {
+        let kernel = Kernel::find(guest.kernel.0, guest.kernel.1)?;
+        let mut payload = Payload {
+            program: build::debug()?,
+            suites: build_suites(guest, options)?,
+            own_modules: Vec::new(),
+        };
+        if guest.has_infiniband {
+            payload.own_modules = kernel.build_own_modules(&dir)?;
+        }
+        ready.push((guest, kernel, payload));
+    }
+    if options.no_run {
+        return Ok(());
+    }
+
+    // A guest keeps one processor busy, and the tests' time limits assume that it has one.
+    let (waiting, verdicts) = (Mutex::new(ready.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().expect("no holder panics").next();
+    let processors = thread::available_parallelism()?.get();
+    thread::scope(|scope| {
+        for _ in 0..processors {
+            scope.spawn(|| {
+                while let Some((guest, kernel, payload)) = next() {
+                    let name = format!("{} (Linux {})", guest.name, kernel.release);
+                    let verdict = (name, test_on(guest, kernel, payload, &dir));
+                    verdicts.lock().expect("no holder panics").push(verdict);
+                }
+            });
+        }
+    });
+    let verdicts = verdicts.into_inner().expect("no holder panics");
+    for (name, verdict) in &verdicts {
+        match verdict {
+            Ok(seconds) => eprintln!("{name}: passed in {seconds} s"),
+            Err(error) => eprintln!("{name}: {error:#}"),
+        }
+    }
+    let failures = verdicts
+        .iter()
+        .filter(|(_, verdict)| verdict.is_err())
+        .count();
+    ensure!(
+        failures == 0,
+        "{failures} of {} guests failed",
+        verdicts.len()
+    );
+    Ok(())
+}
+
+/// Returns the seconds that it took.
+fn test_on(guest: &Guest, kernel: &Kernel, payload: &Payload, dir: &Path) -> Result<u64> {
+    let start = Instant::now();
+    let image = initramfs::build(&dir.join(guest.name), guest, kernel, payload)?;
+    let log = dir.join(format!("{}.log", guest.name));
+    let outcome = qemu::boot(guest, kernel, &image, &log);
+    fs::remove_file(image)?;
+    outcome.with_context(|| format!("see {}", log.display()))?;
+    Ok(start.elapsed().as_secs())
+}
+
+fn build_suites(guest: &Guest, options: &Options) -> Result<Vec<Suite>> {
     let suites: Vec<(&str, &[&str])> = match options.test.as_slice() {
-        [] => SUITES.into(),
+        [] => guest.tests.into(),
         names => names.iter().map(|name| (name.as_str(), &[][..])).collect(),
     };
     let messages = cargo()

@@ -8,27 +8,72 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fabricdns_tests::tool;
 
-use super::kernel::Kernel;
+use super::{guests::Guest, kernel::Kernel};
 
 const TIME_LIMIT: &str = "20m";
 const VIRTIO: &str = "virtio-net-pci";
-/// The cards on each hub, which leads nowhere else. `tests/tests/links_vm.rs` takes a hub for each
-/// test, and knows a card by its address, 52:54:00:00:HUB:CARD.
-const HUBS: [&[&str]; 4] = [
-    &[VIRTIO, VIRTIO],
-    &[VIRTIO, VIRTIO],
-    &[VIRTIO, VIRTIO, VIRTIO],
-    &[VIRTIO, "e1000"],
-];
 
-pub fn boot(kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
+/// A guest's Ethernet cards. They are on hubs, which lead nowhere else. A test takes a hub for
+/// itself, and knows a card by its address, 52:54:00:00:HUB:CARD.
+#[derive(Clone, Copy)]
+pub enum Cards {
+    /// For `tests/tests/links_vm.rs`.
+    Virtio,
+    /// For `tests/tests/links_igb.rs`.
+    Igb,
+}
+
+impl Cards {
+    pub fn drivers(self) -> &'static [&'static str] {
+        match self {
+            Self::Virtio => &["e1000", "virtio_pci", "virtio_net"],
+            Self::Igb => &["igb"],
+        }
+    }
+
+    fn hubs(self) -> &'static [&'static [&'static str]] {
+        match self {
+            Self::Virtio => &[
+                &[VIRTIO, VIRTIO],
+                &[VIRTIO, VIRTIO],
+                &[VIRTIO, VIRTIO, VIRTIO],
+                &[VIRTIO, "e1000"],
+            ],
+            Self::Igb => &[&["igb", "igb"], &["igb", "igb"]],
+        }
+    }
+
+    fn arguments(self) -> Vec<String> {
+        let mut args = Vec::new();
+        for (hub, models) in self.hubs().iter().enumerate() {
+            for (card, model) in models.iter().enumerate() {
+                let id = format!("hub{hub}card{card}");
+                let mac = format!("52:54:00:00:{hub:02x}:{card:02x}");
+                let mut device = format!("{model},netdev={id},romfile=,mac={mac}");
+                if let Self::Igb = self {
+                    let port = format!("pcie-root-port,id={id}port,chassis={hub},slot={card}");
+                    args.extend(["-device".into(), port]);
+                    device += &format!(",bus={id}port");
+                }
+                args.extend(["-netdev".into(), format!("hubport,id={id},hubid={hub}")]);
+                args.extend(["-device".into(), device]);
+            }
+        }
+        args
+    }
+}
+
+pub fn boot(guest: &Guest, kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
     let mut log = File::create(log)?;
     let mut qemu = Command::new("timeout")
         // In the foreground, Ctrl-C reaches QEMU too.
         .args(["--foreground", TIME_LIMIT])
-        .arg(tool("qemu-system-x86_64"))
+        .arg("usr/bin/qemu-system-x86_64")
+        // It is only unpacked, so it would not find its firmware.
+        .args(["-L", "usr/share/qemu", "-L", "usr/share/seabios"])
+        .current_dir(guest.qemu.root())
+        .args(["-machine", "q35"])
         .args(["-accel", "tcg", "-m", "1024", "-no-reboot"])
         .args(["-nodefaults", "-display", "none", "-serial", "stdio"])
         .args([
@@ -39,7 +84,7 @@ pub fn boot(kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
         .arg(&kernel.image)
         .arg("-initrd")
         .arg(initramfs)
-        .args(cards())
+        .args(guest.cards.arguments())
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(log.try_clone()?)
@@ -49,7 +94,7 @@ pub fn boot(kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
     let mut has_passed = false;
     for line in BufReader::new(console).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(line.trim_ascii_end());
-        println!("[{}] {line}", kernel.series);
+        println!("[{}] {line}", guest.name);
         writeln!(log, "{line}")?;
         has_passed |= line == "guest: passed";
     }
@@ -60,20 +105,4 @@ pub fn boot(kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
     );
     ensure!(has_passed, "a test failed");
     Ok(())
-}
-
-fn cards() -> Vec<String> {
-    let mut args = Vec::new();
-    for (hub, models) in HUBS.iter().enumerate() {
-        for (card, model) in models.iter().enumerate() {
-            let id = format!("hub{hub}card{card}");
-            args.extend([
-                "-netdev".into(),
-                format!("hubport,id={id},hubid={hub}"),
-                "-device".into(),
-                format!("{model},netdev={id},romfile=,mac=52:54:00:00:{hub:02x}:{card:02x}"),
-            ]);
-        }
-    }
-    args
 }

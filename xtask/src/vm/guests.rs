@@ -1,0 +1,96 @@
+//! The guests, and what runs on each.
+
+use super::qemu::Cards;
+use crate::setup::{Archive, Package, Tool};
+
+/// A test file, and filters that choose among its tests. Each start of the daemon costs seconds
+/// under emulation, so only the tests whose outcome depends on the kernel run.
+pub type Selection = (&'static str, &'static [&'static str]);
+
+const PARITY: Selection = ("kernel_parity", &["mutated", "each_packet"]);
+const LINKS: Selection = (
+    "links",
+    &[
+        "own_queries",
+        "jumbo",
+        "bridge",
+        "not_ethernet",
+        "other_tc_filters",
+    ],
+);
+const RESTART: Selection = (
+    "restart",
+    &["in_tc_mode", "in_another_mode", "detach", "each_others"],
+);
+const VIRTIO: Selection = ("links_vm", &[]);
+
+pub struct Guest {
+    pub name: &'static str,
+    /// Whether `cargo xtask test --all` boots it.
+    pub is_usual: bool,
+    pub kernel: (Archive, &'static str),
+    pub qemu: Archive,
+    pub cards: Cards,
+    /// Whether it has the devices of `modules/`.
+    pub has_infiniband: bool,
+    pub tests: &'static [Selection],
+}
+
+pub const GUESTS: &[Guest] = &[
+    Guest {
+        name: "6.1",
+        is_usual: true,
+        kernel: (Archive::System, "6.1"),
+        qemu: Archive::System,
+        cards: Cards::Virtio,
+        has_infiniband: true,
+        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+    },
+    Guest {
+        name: "6.12",
+        is_usual: true,
+        kernel: (Archive::System, "6.12"),
+        qemu: Archive::System,
+        cards: Cards::Virtio,
+        has_infiniband: true,
+        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+    },
+    Guest {
+        name: "5.10",
+        is_usual: false,
+        kernel: (Archive::Bullseye, "5.10"),
+        qemu: Archive::System,
+        cards: Cards::Virtio,
+        has_infiniband: false,
+        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+    },
+    Guest {
+        name: "igb",
+        is_usual: false,
+        kernel: (Archive::System, "6.12"),
+        // QEMU has had the card since 8.0.
+        qemu: Archive::Backports,
+        cards: Cards::Igb,
+        has_infiniband: false,
+        tests: &[("links_igb", &[])],
+    },
+];
+
+impl Guest {
+    pub fn tools(&self) -> Vec<Tool> {
+        let (archive, series) = self.kernel;
+        let mut tools = vec![Tool::Debian(archive, Package::Kernel(series))];
+        if self.has_infiniband {
+            tools.push(Tool::Debian(archive, Package::Headers(series)));
+        }
+        // Installing QEMU would remove a qemu-utils of another version.
+        let qemu = [
+            "qemu-system-x86",
+            "qemu-system-common",
+            "qemu-system-data",
+            "seabios",
+        ];
+        tools.extend(qemu.map(|name| Tool::Debian(self.qemu, Package::Named(name))));
+        tools
+    }
+}
