@@ -8,7 +8,7 @@ use std::{
 use anyhow::anyhow;
 use dns_wire::Name;
 
-use super::{Config, FileSource, Mode, Source, file::set, upstreams::Upstream, values};
+use super::{Config, FileSource, Mode, Source, upstreams::Upstream, values};
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Settings (flags override the file)")]
@@ -76,6 +76,12 @@ impl Flags {
         set(&mut config.state_dir, self.state_dir.clone());
         set(&mut config.pin_dir, self.pin_dir.clone());
         Ok(())
+    }
+}
+
+fn set<T>(setting: &mut T, value: Option<T>) {
+    if let Some(value) = value {
+        *setting = value;
     }
 }
 

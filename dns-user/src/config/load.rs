@@ -5,7 +5,7 @@ use std::{fs::File, io::Read, path::Path};
 use anyhow::{Context, Result, ensure};
 use dns_names::formats;
 
-use super::{Config, Flags, file, omnia, paths, review::review, warnings};
+use super::{Config, Flags, document, omnia, paths, relations, review::review, warnings};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -32,7 +32,7 @@ pub fn load(flags: &Flags) -> Result<Loaded> {
         is_file_empty =
             (text.lines().map(str::trim)).all(|line| line.is_empty() || line.starts_with('#'));
         match omnia::parse(&text) {
-            None => file::apply(path, &text, &mut config)?,
+            None => config = document::read(path, &text, relations::check)?,
             Some(omnia) => {
                 let path = path.display();
                 let omnia = omnia.with_context(|| path.to_string())?;

@@ -1,15 +1,16 @@
 //! The settings: what they are, how the file and the flags give them, and what is valid.
 
-mod file;
+mod document;
 mod flags;
+mod form;
 mod load;
 pub mod omnia;
 pub mod paths;
+mod relations;
 mod review;
 pub(crate) mod secrets;
-mod section;
 mod settings;
-mod source_tables;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod upstreams;

@@ -1,18 +1,19 @@
 //! Omnia's `dns_config.yml` as a configuration file, under Omnia's rules.
 
 use anyhow::{Result, anyhow, ensure};
-use dns_names::{formats::yaml, inventory::Fabric};
+use dns_names::{
+    formats::{encoding_hint, yaml},
+    inventory::Fabric,
+};
 use dns_wire::Name;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Config;
+use super::{Config, form::MAX_SECONDS};
 
 /// Reserved together with everything below them.
 const RESERVED_TREES: [&str; 2] = ["cluster.local", "localhost"];
 const RESERVED_NAMES: [&str; 6] = ["com", "net", "org", "edu", "gov", "io"];
-/// SOA timers are compared as signed numbers by some servers.
-const MAX_TIMER: u32 = i32::MAX as u32;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Omnia {
@@ -30,7 +31,6 @@ struct Document {
 
 /// `None` if the text is not such a file. An error lists every rule that is broken.
 pub fn parse(text: &str) -> Option<Result<Omnia>> {
-    let text = text.trim_start_matches('\u{feff}');
     if yaml::has_key(text, &["dns_config"]) {
         return Some(read(text));
     }
@@ -46,7 +46,12 @@ fn read(text: &str) -> Result<Omnia> {
     let enabled = section.flag("dns_enabled").unwrap_or(false);
     let config = settings(&mut section);
     section.finish();
-    ensure!(problems.is_empty(), "{}", problems.join("; "));
+    let problems = problems.join("; ");
+    ensure!(
+        problems.is_empty(),
+        "{problems}{}",
+        encoding_hint(&problems)
+    );
     Ok(Omnia { enabled, config })
 }
 
@@ -71,9 +76,9 @@ fn settings(section: &mut Section<'_>) -> Config {
 
     let timers = section.keys.remove("dns_soa").unwrap_or_default();
     let mut soa = Section::new("dns_config.dns_soa.", timers, section.problems);
-    soa.number("refresh", 1, MAX_TIMER, &mut config.soa.refresh);
-    soa.number("retry", 1, MAX_TIMER, &mut config.soa.retry);
-    soa.number("expire", 1, MAX_TIMER, &mut config.soa.expire);
+    soa.number("refresh", 1, MAX_SECONDS, &mut config.soa.refresh);
+    soa.number("retry", 1, MAX_SECONDS, &mut config.soa.retry);
+    soa.number("expire", 1, MAX_SECONDS, &mut config.soa.expire);
     soa.finish();
     config
 }

@@ -1,4 +1,6 @@
 //! The settings, after the file and the flags have been read and checked.
+//!
+//! A field here is a key of fabricdns.toml. Any other key is refused.
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -7,33 +9,57 @@ use dns_wire::Name;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq)]
+use super::{
+    form::{self, Form},
+    paths, tables,
+};
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default)]
 pub struct Config {
+    #[serde(deserialize_with = "form::Domain::one")]
     pub domain: Name,
+    #[serde(deserialize_with = "form::Ttl::one")]
     pub ttl: u32,
+    #[serde(deserialize_with = "form::Ttl::one")]
     pub negative_ttl: u32,
+    #[serde(deserialize_with = "form::Interface::list")]
     pub interfaces: Vec<String>,
     /// Empty: every address of the interfaces, port 53.
+    #[serde(deserialize_with = "form::Address::list")]
     pub listen: Vec<SocketAddr>,
+    #[serde(deserialize_with = "form::Mode::one")]
     pub mode: Mode,
     /// Whether a program goes on `lo`, for the machine's own queries.
     pub loopback: bool,
+    #[serde(deserialize_with = "form::Time::one")]
     pub linger: Duration,
     /// `None`: loopback, private and link-local ranges, and the served interfaces' subnets.
+    #[serde(deserialize_with = "form::Subnet::list")]
     pub allow: Option<Vec<IpNet>>,
+    #[serde(deserialize_with = "form::AddressWithPort::one")]
     pub metrics: Option<SocketAddr>,
+    #[serde(with = "tables::SoaTable")]
     pub soa: SoaTimers,
+    #[serde(with = "tables::ReverseTable")]
     pub reverse: Reverse,
     pub forward: Forward,
+    #[serde(rename = "fabric", deserialize_with = "tables::fabrics")]
     pub fabrics: Vec<Fabric>,
+    #[serde(rename = "source")]
     pub sources: Vec<Source>,
+    #[serde(rename = "key")]
     pub keys: Vec<Key>,
     pub transfer: Transfer,
     /// The keys that may send RFC 2136 updates.
+    #[serde(rename = "update", deserialize_with = "tables::update")]
     pub update_keys: Vec<Name>,
     /// Where edits are stored, if not in the state directory.
+    #[serde(rename = "edits", deserialize_with = "tables::edits")]
     pub edits_etcd: Option<Etcd>,
+    #[serde(default = "paths::state_dir", deserialize_with = "form::Path::one")]
     pub state_dir: PathBuf,
+    #[serde(deserialize_with = "form::Path::one")]
     pub pin_dir: PathBuf,
 }
 
@@ -65,12 +91,17 @@ impl fmt::Display for Mode {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Forward {
     /// A resolv.conf in the settings has been replaced by its name servers.
+    #[serde(deserialize_with = "form::Upstreams::one")]
     pub upstreams: Vec<SocketAddr>,
+    #[serde(deserialize_with = "form::Ttl::one")]
     pub cache_ttl: u32,
+    #[serde(deserialize_with = "form::Time::one")]
     pub serve_stale: Duration,
+    #[serde(deserialize_with = "form::zones")]
     pub zones: BTreeMap<Name, Vec<SocketAddr>>,
 }
 
@@ -84,7 +115,8 @@ impl Forward {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Source {
     File(FileSource),
     Smd(SmdSource),
@@ -93,27 +125,37 @@ pub enum Source {
     Kubernetes(KubernetesSource),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct FileSource {
+    #[serde(deserialize_with = "form::Path::one")]
     pub path: PathBuf,
     /// The name of a format; `None` detects it from the content.
+    #[serde(default, deserialize_with = "form::Format::one")]
     pub format: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct SmdSource {
+    #[serde(deserialize_with = "form::Url::one")]
     pub url: String,
+    #[serde(default = "nid_pattern", deserialize_with = "form::Pattern::one")]
     pub pattern: String,
+    #[serde(default = "smd_interval", deserialize_with = "form::Interval::one")]
     pub interval: Duration,
+    #[serde(default, deserialize_with = "form::SecretPath::one")]
     pub token_file: Option<PathBuf>,
+    #[serde(default, deserialize_with = "form::Path::one")]
     pub ca_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct TransferSource {
     /// `None`: the zones in the primary's catalog, or else the domain.
+    #[serde(default, deserialize_with = "form::Zone::one")]
     pub zone: Option<Name>,
+    #[serde(deserialize_with = "form::Peer::list")]
     pub primaries: Vec<SocketAddr>,
+    #[serde(default, deserialize_with = "form::KeyName::one")]
     pub key: Option<Name>,
 }
 
@@ -125,41 +167,88 @@ impl TransferSource {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Etcd {
+    #[serde(deserialize_with = "form::EtcdEndpoint::list")]
     pub endpoints: Vec<String>,
     /// By default `/skydns` for a source and `/fabricdns` for edits.
+    #[serde(default = "skydns_prefix", deserialize_with = "form::Text::one")]
     pub prefix: String,
+    #[serde(deserialize_with = "form::Text::one")]
     pub username: Option<String>,
+    #[serde(deserialize_with = "form::SecretPath::one")]
     pub password_file: Option<PathBuf>,
+    #[serde(deserialize_with = "form::Path::one")]
     pub ca_file: Option<PathBuf>,
+    #[serde(deserialize_with = "form::Path::one")]
     pub cert_file: Option<PathBuf>,
+    #[serde(deserialize_with = "form::SecretPath::one")]
     pub key_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct KubernetesSource {
+    #[serde(deserialize_with = "form::Path::one")]
     pub kubeconfig: Option<PathBuf>,
     /// `None`: every namespace.
+    #[serde(deserialize_with = "form::Text::one")]
     pub namespace: Option<String>,
     /// `None`: Slinky's worker pods.
+    #[serde(deserialize_with = "form::Text::one")]
     pub selector: Option<String>,
     /// `None`: detected.
+    #[serde(deserialize_with = "form::Domain::one")]
     pub cluster_domain: Option<Name>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Key {
+    #[serde(deserialize_with = "form::KeyName::one")]
     pub name: Name,
+    #[serde(default = "hmac_sha256", deserialize_with = "form::Algorithm::one")]
     pub algorithm: String,
+    #[serde(deserialize_with = "form::SecretPath::one")]
     pub secret_file: PathBuf,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Transfer {
+    #[serde(deserialize_with = "form::KeyName::list")]
     pub keys: Vec<Name>,
+    #[serde(deserialize_with = "form::Subnet::list")]
     pub allow: Vec<IpNet>,
+    #[serde(deserialize_with = "form::Peer::list")]
     pub notify: Vec<SocketAddr>,
+}
+
+fn nid_pattern() -> String {
+    "nid{04d}".into()
+}
+
+fn smd_interval() -> Duration {
+    Duration::from_secs(30)
+}
+
+fn skydns_prefix() -> String {
+    "/skydns".into()
+}
+
+fn hmac_sha256() -> String {
+    "hmac-sha256".into()
+}
+
+impl Default for Forward {
+    fn default() -> Self {
+        Self {
+            upstreams: Vec::new(),
+            cache_ttl: 60,
+            serve_stale: Duration::from_secs(3600),
+            zones: BTreeMap::new(),
+        }
+    }
 }
 
 impl Default for Config {
@@ -178,12 +267,7 @@ impl Default for Config {
             metrics: None,
             soa: rules.soa,
             reverse: rules.reverse,
-            forward: Forward {
-                upstreams: Vec::new(),
-                cache_ttl: 60,
-                serve_stale: Duration::from_secs(3600),
-                zones: BTreeMap::new(),
-            },
+            forward: Forward::default(),
             fabrics: Vec::new(),
             sources: Vec::new(),
             keys: Vec::new(),

@@ -174,6 +174,24 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn a_file_with_only_a_byte_order_mark_or_comments_is_empty() {
+    let is_empty = |text| load_with(text, Flags::default()).unwrap().is_file_empty;
+    assert!(is_empty("\u{feff}") && is_empty("\u{feff}# ttl = 9\r\n") && !is_empty("ttl = 9"));
+}
+
+#[test]
+fn one_fault_neither_hides_nor_causes_another() {
+    let error = error(
+        "update.keys = ['a', 'b']\n[[key]]\nname = 'a'\nsecret_file = ''\n[[source]]\n\
+         type = 'transfer'\nprimaries = ['x',\n'y']\n[[source]]\ntype = 'z'\npath = 1\n\
+         [[source]]\ntype = 'file'\npath = 'n\u{fffd}'",
+    );
+    let lines = Vec::from_iter(error.lines().map(|line| line.split(':').nth(1).unwrap()));
+    assert_eq!(lines, ["1", "4", "7", "8", "10", "14"], "{error}");
+    assert!(error.ends_with("save the file as UTF-8)"), "{error}");
+}
+
+#[test]
 fn a_repeated_flag_replaces_the_list_of_the_file() {
     let flags = Flags {
         inventory: vec![parse_inventory("hosts:a").unwrap()],
@@ -286,6 +304,7 @@ fn a_misplaced_secret_is_not_quoted() {
     for text in [
         "[[key]]\nname = \"k\"\nsecret = \"hunter2\"",
         "[edits]\npassword = hunter2",
+        "key = \"hunter2\"",
         "[[source]]\ntype = \"smd\"\nurl = \"https://admin:hunter2@smd\"",
     ] {
         assert!(!error(text).contains("hunter2"), "{text}");

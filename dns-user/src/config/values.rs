@@ -15,7 +15,7 @@ use super::{Mode, secrets};
 const MAX_INTERFACE_LEN: usize = 15;
 const ALGORITHMS: [&str; 4] = ["hmac-sha256", "hmac-sha1", "hmac-sha384", "hmac-sha512"];
 
-type Parsed<T> = Result<T, String>;
+pub(super) type Parsed<T> = Result<T, String>;
 
 pub fn domain(text: &str) -> Parsed<Name> {
     Name::domain(text).map_err(|cause| format!("{text:?} is not a domain: {cause}"))
@@ -148,6 +148,26 @@ pub fn url(text: &str) -> Parsed<String> {
         return Err("a URL shows in logs and must hold no credentials; put them in a file".into());
     }
     Ok(text.into())
+}
+
+/// etcd's own tools take `HOST:PORT` as well as a URL.
+pub fn etcd_endpoint(text: &str) -> Parsed<String> {
+    if !cfg!(feature = "etcd") {
+        return Err(lacks_feature("etcd"));
+    }
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    url(&format!("{scheme}{text}")).map(|_| text.into())
+}
+
+pub fn lacks_feature(feature: &str) -> String {
+    format!("this fabricdns was built without {feature}; build it with `--features {feature}`")
+}
+
+pub fn pattern(text: &str) -> Parsed<String> {
+    let pattern = text.parse::<formats::Pattern>();
+    pattern
+        .map(|_| text.into())
+        .map_err(|error| format!("{error:#}"))
 }
 
 pub fn text(text: &str) -> Parsed<String> {

@@ -1,0 +1,113 @@
+//! The rules of fabricdns.toml that bind one key to another. They look at the file itself, so
+//! that a fault elsewhere neither hides nor feigns a breach.
+
+use std::collections::HashSet;
+
+use super::{
+    document::Node,
+    secrets,
+    values::{self, Parsed},
+};
+
+pub fn check(top: &Node) {
+    let mut keys = HashSet::new();
+    for node in list(top, &["key", "name"]) {
+        if let Some(name) = parsed(&node, values::key_name)
+            && !keys.insert(name.clone())
+        {
+            let name = name.to_string();
+            node.refuse(format!(
+                "there is already a key named {}",
+                secrets::shown(&name)
+            ));
+        }
+    }
+    for path in [["source", "key"], ["transfer", "keys"], ["update", "keys"]] {
+        for node in list(top, &path) {
+            if parsed(&node, values::key_name).is_some_and(|name| !keys.contains(&name)) {
+                let name = secrets::shown(node.text().unwrap_or_default());
+                node.refuse(format!("no [[key]] is named {name:?}; add one"));
+            }
+        }
+    }
+    list(top, &["source"]).iter().for_each(source);
+    top.get("edits").iter().for_each(credentials);
+    list(top, &["forward", "zones"]).iter().for_each(zones);
+    fabrics(&list(top, &["fabric"]));
+}
+
+/// Every value at the end of these keys.
+fn list<'a>(top: &Node<'a>, path: &[&str]) -> Vec<Node<'a>> {
+    path.iter().fold(vec![top.clone()], |tables, key| {
+        let values = tables.iter().filter_map(|table| table.get(key));
+        values.flat_map(|value| value.items()).collect()
+    })
+}
+
+/// A value that is faulty in itself is reported when it is deserialized.
+fn parsed<T>(node: &Node, parse: fn(&str) -> Parsed<T>) -> Option<T> {
+    parse(node.text().ok()?).ok()
+}
+
+fn source(table: &Node) {
+    let kind = table.get("type").and_then(|kind| kind.text().ok());
+    match kind.unwrap_or_default().to_ascii_lowercase().as_str() {
+        "transfer" => table.require("primaries"),
+        "etcd" => {
+            table.require("endpoints");
+            credentials(table);
+        }
+        "kubernetes" if !cfg!(feature = "kubernetes") => {
+            table.refuse(values::lacks_feature("kubernetes"))
+        }
+        _ => {}
+    }
+}
+
+fn credentials(table: &Node) {
+    for pair in [["username", "password_file"], ["cert_file", "key_file"]] {
+        if pair.iter().any(|key| table.get(key).is_some()) {
+            pair.iter().for_each(|key| table.require(key));
+        }
+    }
+}
+
+fn zones(table: &Node) {
+    let mut names = HashSet::new();
+    for (zone, servers) in table.entries() {
+        match values::name(zone) {
+            _ if servers.value.get_ref().is_table() => {
+                servers.refuse("put the zone's name in quotes, as in \"cluster.local\"")
+            }
+            Err(cause) => servers.refuse(cause),
+            Ok(name) if name.is_root() => servers.refuse("use forward.upstreams instead"),
+            Ok(name) if !names.insert(name.clone()) => servers.refuse("this zone is given twice"),
+            Ok(_) => table.require(zone),
+        }
+    }
+}
+
+fn fabrics(tables: &[Node]) {
+    let mut fabrics = HashSet::new();
+    for table in tables {
+        let subnet = |key| parsed(&table.get(key)?, values::subnet);
+        let (to, from) = (subnet("subnet"), subnet("derive_from"));
+        if let Some(node) = table.get("derive_from") {
+            match to.zip(from) {
+                Some((to, from)) if to.addr().is_ipv4() != from.addr().is_ipv4() => {
+                    node.refuse(format!("{from} is not of the same family as {to}"))
+                }
+                Some(_) if to == from => {
+                    node.refuse("this is the fabric's own subnet; give the hosts' subnet")
+                }
+                _ => table.require("subnet"),
+            }
+        }
+        if let Some(node) = table.get("suffix")
+            && let Some(suffix) = parsed(&node, values::fabric_suffix)
+            && !fabrics.insert((suffix, to, from))
+        {
+            node.refuse("this fabric is given twice");
+        }
+    }
+}
