@@ -1,10 +1,7 @@
 //! What other servers send: upstreams' replies, transfers and updates.
 
-use dns_wire::RecordType;
-use fabricdns::serve::{
-    forward::message::{Key, Request},
-    transfer::message::Message,
-};
+use dns_wire::{Message, Query, Record, RecordType, Reply, ResponseCode, Transport};
+use fabricdns::serve::forward::message::{Key, Request};
 
 use crate::Target;
 
@@ -24,7 +21,7 @@ fn seeds() -> Vec<Vec<u8>> {
         b"\x01k\0\0\xfa\0\xff\0\0\0\0\0\x1f\x0bhmac-sha256\0\0\0time\x01\x2c\0\x02ma\0\x07\0\0\0\0",
     ];
     let seed = parts.concat();
-    assert!(Message::parse(&seed).is_some_and(|message| message.signature.is_some()));
+    assert!(Message::parse(&seed).is_some_and(|message| message.signature().is_some()));
     vec![seed]
 }
 
@@ -41,11 +38,32 @@ fn run(input: &[u8]) {
         edns: true,
     }
     .judge(input);
-    if let Some(message) = Message::parse(input) {
-        let entries = message.answers.iter().chain(&message.authority);
-        for record in entries.filter_map(|entry| entry.to_record().ok()) {
-            record.write(&key.name, &mut Vec::new());
-            dns_names::formats::record::data_text(&record.data);
-        }
+    let Some(message) = Message::parse(input) else {
+        return;
+    };
+    let entries = || message.answers().chain(message.authority());
+    for record in entries().filter_map(|entry| entry.to_record().ok()) {
+        dns_names::formats::record::data_text(&record.data);
+    }
+    let records: Vec<_> = entries()
+        .filter_map(|entry| entry.to_opaque().ok())
+        .collect();
+    let query = Query::parse(b"\0\x07\0\0\0\x01\0\0\0\0\0\0\x01a\x01b\0\0\x01\0\x01");
+    let reply = Reply {
+        query: &query.expect("a query"),
+        transport: Transport::Tcp,
+        recursion: true,
+    };
+    let (counts, mut out) = ([records.len(), 0, 0], Vec::new());
+    let borrowed = records.iter().map(Record::borrowed);
+    if reply.compressed(ResponseCode::NoError.into(), counts, borrowed, &mut out)
+        == dns_wire::Fit::Whole
+    {
+        let written = Message::scan(&out).expect("a header").answers();
+        assert!(
+            written
+                .map(|entry| entry.to_opaque())
+                .eq(records.into_iter().map(Ok))
+        );
     }
 }

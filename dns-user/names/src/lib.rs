@@ -6,6 +6,7 @@
 //! This crate is a part of the `fabricdns` program, and has no stable interface.
 #![forbid(unsafe_code)]
 
+pub mod catalog;
 pub mod edits;
 pub mod export;
 pub mod formats;

@@ -2,11 +2,13 @@
 
 use std::time::SystemTime;
 
+/// Whether `serial` comes after `other`.
+pub fn is_newer(serial: u32, other: u32) -> bool {
+    serial.wrapping_sub(other).cast_signed() > 0
+}
+
 pub fn later(one: u32, other: u32) -> u32 {
-    match other.wrapping_sub(one).cast_signed() {
-        1.. => other,
-        _ => one,
-    }
+    if is_newer(other, one) { other } else { one }
 }
 
 /// Follows the clock where it can, so that the serial also rises after the state has been lost.
@@ -28,6 +30,14 @@ mod tests {
 
     fn at(seconds: u64) -> SystemTime {
         SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn serials_compare_across_the_wrap() {
+        assert!(is_newer(1, u32::MAX));
+        assert!(!is_newer(u32::MAX, 1));
+        assert!(!is_newer(7, 7));
+        assert!(!is_newer(1 << 31, 0) && !is_newer(0, 1 << 31));
     }
 
     #[test]

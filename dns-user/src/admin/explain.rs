@@ -7,10 +7,10 @@ use dns_names::{
     edits,
     formats::record::{data_text, type_text},
     inventory::{Origin, Record},
-    snapshot::{Answer, AnswerKind, AnswerRecord, Snapshot},
+    snapshot::{Answer, AnswerKind, Snapshot},
     text::{join, table},
 };
-use dns_wire::{Data, Name, RecordType, reverse, suffixes};
+use dns_wire::{Data, Name, RecordRef, RecordType, reverse, suffixes};
 
 use crate::{admin::Monitor, config::Mode, kernel, status::Status};
 
@@ -110,7 +110,7 @@ impl Explanation<'_> {
         }
     }
 
-    fn origin(&self, answered: &AnswerRecord<'_>) -> String {
+    fn origin(&self, answered: &RecordRef<'_>) -> String {
         let inventory = self.snapshot.inventory();
         let served = inventory.served();
         let own = served.get(match answered.owner == self.name.wire() {
@@ -233,7 +233,7 @@ impl Explanation<'_> {
     }
 }
 
-fn record_text(record: &AnswerRecord<'_>) -> String {
+fn record_text(record: &RecordRef<'_>) -> String {
     let owner = Name::from_valid_wire(record.owner).absolute();
     let (kind, data) = (
         type_text(record.data.record_type()),

@@ -10,7 +10,7 @@ use super::{offline, output};
 use crate::{
     config,
     config::{Flags, Key},
-    serve::{forward, transfer::Keyring},
+    serve::forward,
 };
 
 /// Report every problem in the settings and the sources
@@ -92,7 +92,7 @@ impl Summary {
     }
 
     fn examine_key(&mut self, key: &Key) {
-        let Err(error) = Keyring::load(slice::from_ref(key)) else {
+        let Err(error) = config::load_keys(slice::from_ref(key)) else {
             return;
         };
         // A secret is rightly closed to a user who is not the daemon's.

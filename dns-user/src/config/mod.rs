@@ -3,6 +3,7 @@
 mod document;
 mod flags;
 mod form;
+mod keys;
 mod load;
 pub mod omnia;
 pub mod paths;
@@ -18,6 +19,7 @@ pub mod values;
 
 pub use self::{
     flags::{Flags, parse_inventory},
+    keys::load_keys,
     load::{Loaded, load},
     review::warnings,
     settings::*,

@@ -8,10 +8,9 @@ use dns_ebpf::{
 };
 use dns_names::{
     inventory::{Node, Zone},
-    responder::{Owner, write_record},
     snapshot::{AnswerKind, Snapshot},
 };
-use dns_wire::{Data, Name, RecordType, suffixes};
+use dns_wire::{Data, Name, Owner, RecordType, suffixes, write_record};
 
 pub(super) const QUESTION: Owner<'_> = Owner::InQuestion { skipped: 0 };
 

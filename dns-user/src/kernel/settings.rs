@@ -7,7 +7,8 @@ use dns_ebpf::{
     bytes::Bytes,
     layout::{self, Address, MAX_ENDPOINTS, MAX_PREFIXES, Prefix, Settings},
 };
-use dns_names::{responder::Owner, snapshot::Snapshot};
+use dns_names::snapshot::Snapshot;
+use dns_wire::Owner;
 use ipnet::IpNet;
 
 use super::compile;

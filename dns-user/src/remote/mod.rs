@@ -1,5 +1,6 @@
 //! What the clients of network services share: credentials, safe messages and back-off.
 
+pub mod dns;
 #[cfg(feature = "etcd")]
 pub mod etcd;
 

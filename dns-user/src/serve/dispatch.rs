@@ -5,13 +5,13 @@ use std::{mem, net::SocketAddr, sync::Arc};
 use arc_swap::Guard;
 use dns_names::{
     responder,
-    responder::{Action, Forwarding, Query, Reason, Reply, Transport},
+    responder::{Action, Forwarding, Reason},
 };
+use dns_wire::{Query, Reply, ResponseCode, Transport};
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
-use hickory_proto::op::ResponseCode;
 use tokio::runtime::Handle;
 
 use super::QueryLog;
@@ -179,9 +179,8 @@ impl View<'_> {
         message: &[u8],
         out: &mut Vec<u8>,
     ) -> Handled {
-        let query = match Query::parse(message) {
-            Ok(query) => query,
-            Err(reason) => return self.ignore(client, transport, reason),
+        let Some(query) = Query::parse(message) else {
+            return self.ignore(client, transport, Reason::NotAQuery);
         };
         let Dispatcher {
             forwarder,

@@ -6,8 +6,8 @@ use std::{
     sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
-use dns_names::responder::{Query, Reason, Transport};
-use dns_wire::{Name, RecordType};
+use dns_names::responder::Reason;
+use dns_wire::{Name, Query, RecordType, Transport};
 use tokio::sync::broadcast;
 
 /// Events that a slow reader of the trace may lag behind before it loses some.

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use dns_names::responder::Transport;
+use dns_wire::{Transport, tcp};
 use futures_util::{
     StreamExt,
     stream::{BoxStream, SelectAll},
@@ -72,7 +72,7 @@ impl Connection {
                 // Replies go first, so a client that does not read is not read from either.
                 biased;
                 reply = self.pending.next(), if is_waiting => {
-                    self.queue(&reply.unwrap_or_default());
+                    tcp::frame(&reply.unwrap_or_default(), &mut self.output);
                     self.flush().await?;
                     self.touch();
                 }
@@ -89,14 +89,14 @@ impl Connection {
     async fn answer_input(&mut self) -> io::Result<()> {
         let mut reply = Vec::new();
         let mut used = 0;
-        while let Some(message) = first_message(&self.input[used..]) {
-            used += 2 + message.len();
+        while let Some((message, len)) = tcp::first_message(&self.input[used..]) {
+            used += len;
             let handled =
                 self.dispatcher
                     .view()
                     .handle(self.client, Transport::Tcp, message, &mut reply);
             match handled {
-                Handled::Reply => self.queue(&reply),
+                Handled::Reply => tcp::frame(&reply, &mut self.output),
                 Handled::Later(deferred) => self.pending.push(self.dispatcher.replies(deferred)),
                 Handled::Ignore => {
                     self.flush().await?;
@@ -117,13 +117,6 @@ impl Connection {
         Ok(())
     }
 
-    fn queue(&mut self, reply: &[u8]) {
-        if let Ok(len @ 1..) = u16::try_from(reply.len()) {
-            self.output.extend(len.to_be_bytes());
-            self.output.extend_from_slice(reply);
-        }
-    }
-
     async fn flush(&mut self) -> io::Result<()> {
         let output = std::mem::take(&mut self.output);
         time::timeout(CLIENT_TIMEOUT, self.stream.write_all(&output)).await?
@@ -133,9 +126,4 @@ impl Connection {
         self.deadline = Instant::now() + CLIENT_TIMEOUT;
         self.slot.touch(!self.pending.is_empty());
     }
-}
-
-fn first_message(input: &[u8]) -> Option<&[u8]> {
-    let (len, rest) = input.split_first_chunk()?;
-    rest.get(..usize::from(u16::from_be_bytes(*len)))
 }

@@ -25,6 +25,7 @@ pub enum Data {
     Ns(Name),
     Soa(Arc<Soa>),
     /// Any other type with its uncompressed wire data. Made by [`Data::from_wire`].
+    /// A record that we only pass on has this form whatever its type.
     Other(u16, Arc<[u8]>),
 }
 

@@ -1,33 +1,20 @@
 //! Turns the bytes of a query into the bytes of its reply, or says who must. No I/O.
 
-mod compress;
-mod query;
 mod reason;
-mod record;
-mod reply;
 #[cfg(test)]
 mod tests;
-pub mod wire;
 
 use std::net::{IpAddr, SocketAddr};
 
-use dns_wire::{Name, RecordType};
-use hickory_proto::op::ResponseCode;
+pub use dns_wire::Transport;
+use dns_wire::{
+    CLASS_IN, Fit, Name, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Query, Record, RecordRef,
+    RecordType, Reply, ResponseCode, Status, flag,
+};
 use ipnet::IpNet;
 
-use self::wire::{CLASS_IN, flag};
-pub use self::{
-    compress::WireRecord,
-    query::{Edns, Query},
-    reason::Reason,
-    record::{EDNS_PAYLOAD, Owner, QUESTION_OFFSET, write_record},
-    reply::{Fit, Reply, Status, write_opt},
-};
+pub use self::reason::Reason;
 use crate::snapshot::{Answer, AnswerKind, Snapshot};
-
-pub const OPCODE_QUERY: u16 = 0;
-pub const OPCODE_NOTIFY: u16 = 4 << 11;
-pub const OPCODE_UPDATE: u16 = 5 << 11;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -39,21 +26,6 @@ pub struct Policy {
 impl Policy {
     pub fn allows(&self, client: IpAddr) -> bool {
         self.allow.iter().any(|subnet| subnet.contains(&client))
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Transport {
-    Udp,
-    Tcp,
-}
-
-impl Transport {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Udp => "udp",
-            Self::Tcp => "tcp",
-        }
     }
 }
 
@@ -75,7 +47,7 @@ pub struct Forwarding {
     pub name: Name,
     pub record_type: RecordType,
     /// Our own CNAMEs, which lead from the question to `name`.
-    pub chain: Vec<WireRecord>,
+    pub chain: Vec<Record>,
     /// What the reply counts as if no upstream serves the name.
     pub otherwise: Reason,
 }
@@ -91,9 +63,9 @@ pub fn respond(
 ) -> Action {
     reply.clear();
     match Query::parse(query) {
-        Ok(query) => screen(policy, client, transport, &query, reply)
+        Some(query) => screen(policy, client, transport, &query, reply)
             .unwrap_or_else(|| answer(snapshot, policy, transport, &query, reply)),
-        Err(reason) => Action::Ignore(reason),
+        None => Action::Ignore(Reason::NotAQuery),
     }
 }
 
@@ -177,7 +149,7 @@ pub fn answer(
         AnswerKind::Elsewhere(target) if may_forward => Action::Forward(Forwarding {
             name: target.clone(),
             record_type,
-            chain: found.answers.iter().map(WireRecord::from).collect(),
+            chain: found.answers.iter().map(RecordRef::to_record).collect(),
             otherwise: reason,
         }),
         _ => Action::Reply(reason),
@@ -197,14 +169,12 @@ fn render(reply: &Reply<'_>, answer: &Answer<'_>, out: &mut Vec<u8>) -> Reason {
     };
     // AA speaks of the first name in the answer (RFC 1035 section 4.1.1).
     let authoritative = reason != Reason::Referral || !answer.answers.is_empty();
-    match reply.answer(
-        Status {
-            code,
-            authoritative,
-        },
-        answer,
-        out,
-    ) {
+    let status = Status {
+        code,
+        authoritative,
+    };
+    let sections = [&answer.answers[..], &answer.authority, &answer.additional];
+    match reply.answer(status, sections, out) {
         Fit::Whole => reason,
         Fit::Truncated => Reason::Truncated,
     }

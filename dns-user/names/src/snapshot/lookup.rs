@@ -2,21 +2,13 @@
 
 use std::borrow::Cow;
 
-use dns_wire::{Data, Name, RecordType, suffixes};
+use dns_wire::{Data, Name, RecordRef, RecordType, suffixes};
 use smallvec::SmallVec;
 
 use super::Snapshot;
 use crate::inventory::{Node, Zone};
 
 const MAX_CNAME_CHAIN: usize = 16;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct AnswerRecord<'a> {
-    /// A lower-case wire name.
-    pub owner: &'a [u8],
-    pub ttl: u32,
-    pub data: Cow<'a, Data>,
-}
 
 /// How the look-up ended, after any CNAMEs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,9 +26,9 @@ pub enum AnswerKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Answer<'a> {
     pub kind: AnswerKind,
-    pub answers: SmallVec<[AnswerRecord<'a>; 2]>,
-    pub authority: SmallVec<[AnswerRecord<'a>; 1]>,
-    pub additional: Vec<AnswerRecord<'a>>,
+    pub answers: SmallVec<[RecordRef<'a>; 2]>,
+    pub authority: SmallVec<[RecordRef<'a>; 1]>,
+    pub additional: Vec<RecordRef<'a>>,
 }
 
 /// What a name leads to.
@@ -63,7 +55,7 @@ impl Snapshot {
         let mut owner = name;
         while let Some((ttl, data, target)) = alias(&found, wanted) {
             let data = Cow::Borrowed(data);
-            answer.answers.push(AnswerRecord { owner, ttl, data });
+            answer.answers.push(RecordRef { owner, ttl, data });
             owner = target.wire();
             let is_loop = answer.answers.iter().any(|record| record.owner == owner);
             if is_loop || answer.answers.len() == MAX_CNAME_CHAIN {
@@ -155,7 +147,7 @@ impl Snapshot {
     ) -> AnswerKind {
         let negative = |apex, owner| {
             let (ttl, data) = self.negative_soa(apex);
-            AnswerRecord { owner, ttl, data }
+            RecordRef { owner, ttl, data }
         };
         match found {
             Found::Expired => AnswerKind::Expired,
@@ -174,7 +166,7 @@ impl Snapshot {
                 let mut wanted = (wanted != RecordType::ANY).then_some(wanted);
                 for (ttl, data) in self.node_records(node, at_apex) {
                     if *wanted.get_or_insert(data.record_type()) == data.record_type() {
-                        answer.answers.push(AnswerRecord { owner, ttl, data });
+                        answer.answers.push(RecordRef { owner, ttl, data });
                     }
                 }
                 if answer.answers.len() > chain {
@@ -191,7 +183,7 @@ impl Snapshot {
             let Data::Ns(server) = &record.data else {
                 continue;
             };
-            let borrowed = |owner, record: &'a crate::inventory::Record| AnswerRecord {
+            let borrowed = |owner, record: &'a crate::inventory::Record| RecordRef {
                 owner,
                 ttl: record.ttl,
                 data: Cow::Borrowed(&record.data),

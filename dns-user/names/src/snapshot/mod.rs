@@ -10,7 +10,7 @@ use std::{
 
 use dns_wire::{Data, Name, Soa, suffixes};
 
-pub use self::lookup::{Answer, AnswerKind, AnswerRecord};
+pub use self::lookup::{Answer, AnswerKind};
 use crate::inventory::{Inventory, NameMap, Node, Table, Zone};
 
 pub struct Snapshot {

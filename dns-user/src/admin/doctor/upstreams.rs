@@ -1,19 +1,15 @@
 //! Whether each upstream answers.
 
-use std::{
-    collections::BTreeSet,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
 
 use anyhow::{Result, bail};
-use dns_wire::{Name, RecordType};
+use dns_wire::{Name, RecordType, request};
 use futures_util::future::join_all;
-use hickory_proto::op::{Message, Query, ResponseCode};
-use tokio::{net::UdpSocket, time::timeout};
+use hickory_proto::op::{Message, ResponseCode};
+use tokio::time::timeout;
 
 use super::Report;
-use crate::{config::Config, status::Status};
+use crate::{config::Config, remote::dns::connect_udp, status::Status};
 
 const ATTEMPTS: u32 = 2;
 const REPLY_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -57,15 +53,9 @@ pub(super) async fn check(config: &Config, daemon: Option<&Status>, report: &mut
 }
 
 async fn ask(upstream: SocketAddr, zone: &Name) -> Result<ResponseCode> {
-    let mut query = Message::query();
+    let mut query = request::query(rand::random(), zone, RecordType::SOA);
     query.metadata.recursion_desired = true;
-    query.add_query(Query::query(zone.into(), RecordType::SOA));
-    let any: IpAddr = match upstream {
-        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-    };
-    let socket = UdpSocket::bind((any, 0)).await?;
-    socket.connect(upstream).await?;
+    let socket = connect_udp(upstream, None).await?;
     let mut buffer = [0; 4096];
     for _ in 0..ATTEMPTS {
         socket.send(&query.to_vec()?).await?;

@@ -143,8 +143,7 @@ impl Cache {
 
 #[cfg(test)]
 mod tests {
-    use dns_wire::RecordType;
-    use hickory_proto::op::ResponseCode;
+    use dns_wire::{RecordType, ResponseCode};
 
     use super::*;
 

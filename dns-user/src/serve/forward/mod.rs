@@ -14,9 +14,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use dns_names::responder::{Forwarding, Reason, Reply, Status, WireRecord, wire::flag};
-use dns_wire::Name;
-use hickory_proto::op::ResponseCode;
+use dns_names::responder::{Forwarding, Reason};
+use dns_wire::{Name, Record, RecordRef, Reply, ResponseCode, Status, flag};
 
 pub use self::routes::check_loop;
 use self::{
@@ -103,13 +102,16 @@ impl Forwarder {
         };
         let max_ttl = resolver.config.cache_ttl;
         let age = u32::try_from(answer.received.elapsed().as_secs()).unwrap_or(u32::MAX);
-        let ttl = |record: &WireRecord| match reason {
+        let ttl = |record: &Record| match reason {
             Reason::Stale => STALE_TTL.min(max_ttl),
             _ => record.ttl.min(max_ttl).saturating_sub(age),
         };
         let (chain, resolved) = (&forwarding.chain, &answer.resolved);
-        let ours = chain.iter().map(|record| (record, record.ttl));
-        let records = ours.chain(resolved.records().map(|record| (record, ttl(record))));
+        let theirs = resolved.records().map(|record| RecordRef {
+            ttl: ttl(record),
+            ..record.borrowed()
+        });
+        let records = chain.iter().map(Record::borrowed).chain(theirs);
         let status = Status {
             code: resolved.code,
             authoritative: !chain.is_empty(),

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::SocketAddr,
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -11,14 +11,17 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, Interest},
-    net::{TcpStream, UdpSocket},
+    io::Interest,
+    net::UdpSocket,
     task::coop,
     time::{self, Instant},
 };
 
 use super::message::{Key, Request, Resolved, Verdict};
-use crate::status;
+use crate::{
+    remote::dns::{Connection, connect_udp},
+    status,
+};
 
 /// A lost datagram is repeated in time for a client's second attempt of one second.
 const RETRANSMIT: Duration = Duration::from_millis(1300);
@@ -115,15 +118,9 @@ impl Upstream {
         Ok(verdict)
     }
 
-    /// Linux gives each new socket a random port, and a connected one hears no other sender.
     async fn over_udp(&self, request: &Request<'_>) -> io::Result<Verdict> {
-        let any: IpAddr = match self.address {
-            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        let socket = UdpSocket::bind((any, 0)).await?;
-        socket.connect(self.address).await?;
-        let query = request.to_bytes();
+        let socket = connect_udp(self.address, None).await?;
+        let query = request.to_bytes()?;
         loop {
             socket.send(&query).await?;
             if let Ok(verdict) = time::timeout(RETRANSMIT, self.receive(&socket, request)).await {
@@ -161,13 +158,9 @@ impl Upstream {
     }
 
     async fn over_tcp(&self, request: &Request<'_>) -> io::Result<Verdict> {
-        let mut stream = TcpStream::connect(self.address).await?;
-        let query = request.to_bytes();
-        let len = (query.len() as u16).to_be_bytes();
-        stream.write_all(&[&len, query.as_slice()].concat()).await?;
-        let mut reply = vec![0; stream.read_u16().await?.into()];
-        stream.read_exact(&mut reply).await?;
-        Ok(request.judge(&reply))
+        let mut connection = Connection::open(self.address).await?;
+        connection.send(&request.to_bytes()?).await?;
+        Ok(request.judge(&connection.receive().await?))
     }
 
     fn health(&self) -> MutexGuard<'_, Health> {

@@ -3,9 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
-use dns_wire::Name;
+use dns_wire::{Name, tsig::Key};
 
-use super::keys::{Key, Keyring};
 use crate::{
     config,
     config::{Config, Source, TransferSource},
@@ -29,7 +28,7 @@ impl Peer {
 }
 
 pub struct Access {
-    pub keys: Keyring,
+    pub keys: Vec<Key>,
     pub transfer: config::Transfer,
     update_keys: Vec<Name>,
     replicas: Vec<TransferSource>,
@@ -42,7 +41,7 @@ impl Access {
             _ => None,
         });
         Ok(Self {
-            keys: Keyring::load(&config.keys)?,
+            keys: config::load_keys(&config.keys)?,
             transfer: config.transfer.clone(),
             update_keys: config.update_keys.clone(),
             replicas: replicas.collect(),
@@ -55,7 +54,8 @@ impl Access {
 
     pub fn transfer_keys(&self) -> Vec<Key> {
         let names = self.transfer.keys.iter();
-        names.filter_map(|n| self.keys.get(n).cloned()).collect()
+        let key = |name: &Name| self.keys.iter().find(|key| key.name == *name);
+        names.filter_map(key).cloned().collect()
     }
 
     /// Each of the two lists that is set must hold.

@@ -6,19 +6,14 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use dns_names::responder::{
-    OPCODE_NOTIFY, OPCODE_UPDATE, QUESTION_OFFSET, Query, Reply, Transport, wire::flag,
+use dns_wire::{
+    Fit, Name, OPCODE_NOTIFY, OPCODE_UPDATE, Query, Record, RecordType, Reply, ResponseCode,
+    Status, Transport, flag, mnemonic,
+    tsig::{self, Key, Session, Signature, TsigError},
 };
-use dns_wire::{Name, RecordType};
-use hickory_proto::op::ResponseCode;
 use tokio::sync::mpsc;
 
-use super::{
-    access::Peer,
-    keys::Keyring,
-    message::{ZoneRecord, amend_header, mnemonic},
-    tsig::{self, Session, Signature, TsigError},
-};
+use super::access::Peer;
 
 /// Where a transfer begins a new message. A single record may be larger.
 const MESSAGE_BYTES: usize = 16 << 10;
@@ -70,7 +65,7 @@ impl Exchange {
     }
 
     /// Checks the request's signature. If it is bad, the client is told and the exchange ends.
-    pub fn authenticate(mut self, keys: &Keyring, signature: &Signature<'_>) -> Option<Self> {
+    pub fn authenticate(mut self, keys: &[Key], signature: &Signature<'_>) -> Option<Self> {
         let rejection = match Session::accept(keys, signature, tsig::now()) {
             Ok(session) => {
                 self.peer.key = Some(session.key().name.clone());
@@ -79,7 +74,7 @@ impl Exchange {
             }
             Err(rejection) => rejection,
         };
-        let key = &signature.variables.key;
+        let key = signature.key();
         self.warn(format_args!("key {key}: {}", rejection.error));
         let mut reply = self.frame(match rejection.error {
             TsigError::Malformed => ResponseCode::FormErr,
@@ -103,48 +98,45 @@ impl Exchange {
 
     /// Signs and sends the only reply, or one without records if it is too large.
     pub fn finish(mut self, mut reply: Vec<u8>) {
-        if self.session.is_some() && !self.fits(&reply) {
-            reply = self.truncated();
+        if self.session.is_some() && !self.can_sign(&reply) {
+            self.reply()
+                .truncated(ResponseCode::NoError.into(), &mut reply);
         }
         self.sign(&mut reply);
         // The channel is empty, so this fails only if the client has gone.
         let _ = self.replies.try_send(reply);
     }
 
-    /// Whether a reply is small enough for the client once it is signed.
-    pub fn fits(&self, reply: &[u8]) -> bool {
+    /// Replies with authority, with records as answers and as authority.
+    pub fn answer(self, code: ResponseCode, sections: [&[Record]; 2]) {
+        let (reply, _) = self.render(code, sections);
+        self.finish(reply);
+    }
+
+    /// Whether the client takes these answers in one message.
+    pub fn fits(&self, answers: &[Record]) -> bool {
+        let (reply, fit) = self.render(ResponseCode::NoError, [answers, &[]]);
+        fit == Fit::Whole && self.can_sign(&reply)
+    }
+
+    fn can_sign(&self, reply: &[u8]) -> bool {
         reply.len() + self.session.as_ref().map_or(0, Session::overhead) <= self.reply().limit()
     }
 
-    /// The reply that sends a client to TCP.
-    pub fn truncated(&self) -> Vec<u8> {
-        if self.transport == Transport::Tcp {
-            return self.frame(ResponseCode::ServFail);
-        }
-        let mut reply = self.frame(ResponseCode::NoError);
-        amend_header(&mut reply, |header| header.flags |= flag::TRUNCATED);
-        reply
-    }
-
-    /// An authoritative reply with records as answers and as authority.
-    pub fn render(&self, code: ResponseCode, sections: [&[ZoneRecord]; 2]) -> Vec<u8> {
-        let mut reply = self.frame(code);
-        let question = self.query.question.as_ref();
-        let question_end = QUESTION_OFFSET + question.map_or(0, |question| question.name.len() + 4);
-        let opt = reply.split_off(question_end.min(reply.len()));
-        for record in sections.into_iter().flatten() {
-            record.write(&self.name, &mut reply);
-        }
-        reply.extend(opt);
-        amend_header(&mut reply, |header| {
-            header.flags |= flag::AUTHORITATIVE;
-            [header.records[0], header.records[1]] = sections.map(|s| s.len() as u16);
-        });
-        reply
+    fn render(&self, code: ResponseCode, sections: [&[Record]; 2]) -> (Vec<u8>, Fit) {
+        let (authoritative, mut reply) = (true, Vec::new());
+        let status = Status {
+            code,
+            authoritative,
+        };
+        let counts = [sections[0].len(), sections[1].len(), 0];
+        let records = sections.into_iter().flatten().map(Record::borrowed);
+        let fit = self.reply().compressed(status, counts, records, &mut reply);
+        (reply, fit)
     }
 
     /// Sends records in as many messages as they need, as fast as the client reads them.
-    pub async fn stream(&mut self, records: impl Iterator<Item = ZoneRecord>) -> Result<(), Gone> {
+    pub async fn stream(&mut self, records: impl Iterator<Item = Record>) -> Result<(), Gone> {
         let (mut batch, mut size) = (Vec::new(), 0);
         for record in records {
             if size + record.size() > MESSAGE_BYTES && !batch.is_empty() {
@@ -158,8 +150,8 @@ impl Exchange {
         self.send(&batch).await
     }
 
-    async fn send(&mut self, records: &[ZoneRecord]) -> Result<(), Gone> {
-        let mut message = self.render(ResponseCode::NoError, [records, &[]]);
+    async fn send(&mut self, records: &[Record]) -> Result<(), Gone> {
+        let (mut message, _) = self.render(ResponseCode::NoError, [records, &[]]);
         self.sign(&mut message);
         self.replies.send(message).await.map_err(|_| Gone)
     }

@@ -5,13 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use dns_names::snapshot::Snapshot;
-use dns_wire::{Data, Name, RecordType};
-
-use super::{
+use dns_names::{
     catalog::{self, Members},
-    message::{ZoneRecord, is_newer},
+    serial::is_newer,
+    snapshot::Snapshot,
 };
+use dns_wire::{Data, Name, Record, RecordType};
 
 /// The uncompressed size of the changes that are kept, over all zones.
 const JOURNAL_BYTES: usize = 8 << 20;
@@ -36,21 +35,21 @@ impl Edition {
         *self.members.get(zone)?
     }
 
-    pub fn soa(&self, zone: &Name) -> ZoneRecord {
+    pub fn soa(&self, zone: &Name) -> Record {
         if *zone == *catalog::APEX {
             return catalog::soa(&self.snapshot);
         }
         let (ttl, data) = self.snapshot.soa(zone);
         let (name, data) = (zone.clone(), data.into_owned());
-        ZoneRecord { name, ttl, data }
+        Record { name, ttl, data }
     }
 
     /// The records of a name, SOA apart.
-    pub fn records(&self, name: &Name) -> impl Iterator<Item = ZoneRecord> {
+    pub fn records(&self, name: &Name) -> impl Iterator<Item = Record> {
         let records = self.snapshot.records(name).into_iter();
         records
             .filter(|(_, data)| !matches!(**data, Data::Soa(_)))
-            .map(|(ttl, data)| ZoneRecord {
+            .map(|(ttl, data)| Record {
                 name: name.clone(),
                 ttl,
                 data: data.into_owned(),
@@ -68,8 +67,8 @@ pub struct Step {
     zone: Name,
     from: u32,
     to: u32,
-    removed: Vec<ZoneRecord>,
-    added: Vec<ZoneRecord>,
+    removed: Vec<Record>,
+    added: Vec<Record>,
 }
 
 impl Step {
@@ -83,19 +82,19 @@ impl Step {
         })
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &ZoneRecord> {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.removed.iter().chain(&self.added)
     }
 
     fn size(&self) -> usize {
-        self.records().map(ZoneRecord::size).sum()
+        self.records().map(Record::size).sum()
     }
 
     /// Replaces each set that differs as a whole, so that a replica keeps the order within it.
     /// Returns the bytes that this adds.
-    fn replace(&mut self, old: &[ZoneRecord], new: &[ZoneRecord]) -> usize {
-        let sets = |records: &[ZoneRecord]| {
-            let mut sets = HashMap::<RecordType, Vec<ZoneRecord>>::new();
+    fn replace(&mut self, old: &[Record], new: &[Record]) -> usize {
+        let sets = |records: &[Record]| {
+            let mut sets = HashMap::<RecordType, Vec<Record>>::new();
             for record in records {
                 let set = sets.entry(record.data.record_type()).or_default();
                 set.push(record.clone());
@@ -108,7 +107,7 @@ impl Step {
             (&mut self.added, &new, &old),
         ] {
             for (_, set) in ours.iter().filter(|(t, set)| theirs.get(t) != Some(set)) {
-                size += set.iter().map(ZoneRecord::size).sum::<usize>();
+                size += set.iter().map(Record::size).sum::<usize>();
                 list.extend_from_slice(set);
             }
         }
@@ -226,7 +225,7 @@ mod tests {
         journal
     }
 
-    fn addresses(records: &[ZoneRecord]) -> Vec<String> {
+    fn addresses(records: &[Record]) -> Vec<String> {
         let addresses = records.iter().filter_map(|record| record.data.address());
         addresses.map(|address| address.to_string()).collect()
     }

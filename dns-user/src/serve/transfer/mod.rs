@@ -3,42 +3,30 @@
 //! The other end of a transfer, the replica, is a source: see `sources::replica`.
 
 mod access;
-pub(crate) mod catalog;
 mod exchange;
 #[cfg(test)]
 pub(crate) mod fixture;
 mod journal;
-mod keys;
-pub mod message;
 mod notify;
 mod primary;
-pub(crate) mod tsig;
 mod update;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
-use dns_names::{
-    responder,
-    responder::{
-        Action, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Query, Transport,
-        wire::{CLASS_IN, flag},
-    },
+use dns_names::{catalog, responder, responder::Action};
+use dns_wire::{
+    CLASS_IN, Message, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Query, RecordType, ResponseCode,
+    Transport, flag, suffixes,
 };
-use dns_wire::{RecordType, suffixes};
-use hickory_proto::op::ResponseCode;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
 };
 
-pub use self::{
-    access::Access,
-    keys::{Key, Keyring},
-};
+pub use self::access::Access;
 use self::{
     exchange::{Exchange, Refusal},
-    message::Message,
     notify::Notifier,
     primary::Primary,
     update::Update,
@@ -134,7 +122,7 @@ impl Service {
         transport: Transport,
     ) -> mpsc::Receiver<Vec<u8>> {
         let (sender, replies) = mpsc::channel(1);
-        if let Ok(query) = Query::parse(&bytes) {
+        if let Some(query) = Query::parse(&bytes) {
             self.receive(Exchange::new(query, client, transport, sender), &bytes);
         }
         replies
@@ -145,7 +133,7 @@ impl Service {
         let Some(message) = Message::parse(bytes) else {
             return exchange.refuse(malformed("it is malformed"));
         };
-        if let Some(signature) = &message.signature {
+        if let Some(signature) = &message.signature() {
             match exchange.authenticate(&access.keys, signature) {
                 Some(authenticated) => exchange = authenticated,
                 None => return,
@@ -174,7 +162,7 @@ impl Service {
             }
             (OPCODE_QUERY, AXFR) => (access.check_transfer(peer), Work::Transfer { held: None }),
             (OPCODE_QUERY, IXFR) => {
-                let held = Message::serial_in(&message.authority, name);
+                let held = Message::serial_in(message.authority(), name);
                 let held = Some(held.ok_or_else(|| malformed("it lacks the client's SOA"))?);
                 (access.check_transfer(peer), Work::Transfer { held })
             }
@@ -209,8 +197,7 @@ impl Service {
                 let _ = self
                     .notifications
                     .send((exchange.name.clone(), exchange.peer.address));
-                let reply = exchange.render(ResponseCode::NoError, [&[], &[]]);
-                exchange.finish(reply);
+                exchange.answer(ResponseCode::NoError, [&[], &[]]);
             }
             Work::Query => self.answer(exchange, message),
         }
@@ -218,7 +205,7 @@ impl Service {
 
     /// A signed ordinary question gets the usual answer, signed. It is never forwarded.
     fn answer(&self, exchange: Exchange, message: &Message<'_>) {
-        let unsigned = message.signature.as_ref().map(|s| s.unsigned_message());
+        let unsigned = message.signature().map(|s| s.unsigned_message());
         let (served, mut reply) = (self.served.load(), Vec::new());
         let action = responder::respond(
             &served.snapshot,

@@ -3,23 +3,22 @@
 use std::{
     collections::HashMap,
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
-use dns_names::responder::{EDNS_PAYLOAD, OPCODE_NOTIFY, wire::flag};
-use dns_wire::{Data, Name, RecordType};
-use hickory_proto::op::ResponseCode;
+use dns_names::catalog;
+use dns_wire::{
+    Data, EDNS_PAYLOAD, Name, Record, RecordType,
+    request::{self, ReplyError, Transaction},
+    tsig::{self, Key},
+};
+use hickory_proto::op::OpCode;
 use tokio::{net::UdpSocket, sync::watch, time::timeout};
 
-use super::{
-    catalog,
-    journal::Edition,
-    keys::Key,
-    message::{self, Message, ZoneRecord, mnemonic},
-    tsig::{self, Session, TsigError},
-};
+use super::journal::Edition;
+use crate::remote::dns::connect_udp;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -68,7 +67,7 @@ impl Notifier {
     }
 
     /// The SOAs to announce. The catalog comes first, since it brings the new zones.
-    fn pending(&mut self, edition: &Edition) -> Vec<ZoneRecord> {
+    fn pending(&mut self, edition: &Edition) -> Vec<Record> {
         (self.announced).retain(|zone, serial| edition.serial(zone) == Some(*serial));
         let zones = [&*catalog::APEX].into_iter().chain(edition.members.keys());
         zones
@@ -77,7 +76,7 @@ impl Notifier {
             .collect()
     }
 
-    async fn announce(&mut self, pending: Vec<ZoneRecord>) -> io::Result<()> {
+    async fn announce(&mut self, pending: Vec<Record>) -> io::Result<()> {
         if pending.is_empty() {
             return Ok(());
         }
@@ -100,7 +99,7 @@ impl Notifier {
     }
 
     /// Tries each key, since the secondary may know only one. Returns why it refused, if it did.
-    async fn notify(&self, socket: &UdpSocket, soa: &ZoneRecord) -> io::Result<Option<String>> {
+    async fn notify(&self, socket: &UdpSocket, soa: &Record) -> io::Result<Option<String>> {
         let unsigned = self.keys.is_empty().then_some(None);
         let mut refusal = None;
         for key in self.keys.iter().map(Some).chain(unsigned) {
@@ -116,18 +115,10 @@ impl Notifier {
 
     /// A secondary heeds only the addresses at which it knows us, so we send from a served one.
     async fn connect(&self) -> io::Result<UdpSocket> {
-        let bound = async |source: IpAddr| {
-            let socket = UdpSocket::bind((source, 0)).await?;
-            socket.connect(self.target).await.map(|()| socket)
-        };
-        let any = match self.target {
-            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        let routed = bound(any).await?;
+        let routed = connect_udp(self.target, None).await?;
         let served = self.listen.borrow().clone();
         match source_among(&served, routed.local_addr()?.ip()) {
-            Some(source) => bound(source).await,
+            Some(source) => connect_udp(self.target, Some(source)).await,
             None => Ok(routed),
         }
     }
@@ -155,33 +146,26 @@ fn source_among(served: &[SocketAddr], routed: IpAddr) -> Option<IpAddr> {
 
 async fn exchange(
     socket: &UdpSocket,
-    soa: &ZoneRecord,
+    soa: &Record,
     key: Option<&Key>,
 ) -> io::Result<Option<String>> {
-    let (id, flags) = (rand::random(), OPCODE_NOTIFY | flag::AUTHORITATIVE);
-    let question = (&soa.name, RecordType::SOA);
-    let mut request = message::request(id, flags, question, [Some(soa), None]);
-    let mut session = key.map(Session::new);
-    if let Some(session) = &mut session {
-        session.sign(&mut request, tsig::now());
-    }
+    let mut notify = request::query(rand::random(), &soa.name, RecordType::SOA);
+    notify.metadata.op_code = OpCode::Notify;
+    notify.metadata.authoritative = true;
+    notify.add_answer(soa.data.to_record(&soa.name, soa.ttl));
+    let (transaction, request) =
+        Transaction::begin(&notify, key, tsig::now()).map_err(io::Error::other)?;
     socket.send(&request).await?;
     let mut buffer = vec![0; EDNS_PAYLOAD.into()];
     loop {
         let len = socket.recv(&mut buffer).await?;
-        let reply = buffer.get(..len).and_then(Message::parse);
-        let Some(reply) = reply.filter(|r| r.header.id == id && r.header.has(flag::RESPONSE))
-        else {
-            continue;
-        };
-        if let Some(error) = TsigError::reported_in(&reply) {
-            return Ok(Some(error.to_string()));
-        }
-        if reply.code() != ResponseCode::NoError {
-            return Ok(Some(mnemonic(reply.code())));
-        }
-        if (session.clone()).is_none_or(|mut session| session.verify(&reply, tsig::now()).is_ok()) {
-            return Ok(None);
+        match transaction.clone().check(&buffer[..len], tsig::now()) {
+            Ok(_) => return Ok(None),
+            Err(refusal @ (ReplyError::Signature(_) | ReplyError::Code(_))) => {
+                return Ok(Some(refusal.to_string()));
+            }
+            // Perhaps forged, so the real reply may still come.
+            Err(_) => {}
         }
     }
 }

@@ -6,19 +6,13 @@ use std::{
     time::Duration,
 };
 
-use dns_names::{
-    inventory::Zone,
-    responder::{EDNS_PAYLOAD, Transport},
-};
-use dns_wire::{Name, RecordType};
-use hickory_proto::op::ResponseCode;
+use dns_names::{catalog, inventory::Zone, serial::is_newer};
+use dns_wire::{EDNS_PAYLOAD, Name, Record, RecordType, ResponseCode, Transport};
 use tokio::{task, time::timeout};
 
 use super::{
-    catalog,
     exchange::{Exchange, Gone, Refusal},
     journal::{Edition, Journal, Step},
-    message::{ZoneRecord, is_newer},
 };
 use crate::{
     limiter::{Limiter, Share},
@@ -114,7 +108,7 @@ impl Primary {
         })?;
         let (zone, edition) = (exchange.name.clone(), self.edition().await?);
         serial_of(&edition, &zone)?;
-        let records: Box<dyn Iterator<Item = ZoneRecord> + Send> = if zone == *catalog::APEX {
+        let records: Box<dyn Iterator<Item = Record> + Send> = if zone == *catalog::APEX {
             Box::new(catalog::records(&edition.members))
         } else {
             // The first call walks every name, which must not hold up a thread that answers.
@@ -150,16 +144,15 @@ impl Primary {
             let kind = record.data.record_type();
             record.name == exchange.name && [Some(kind), Some(RecordType::ANY)].contains(&wanted)
         });
-        let reply = match answer {
-            Some(answer) => exchange.render(code, [&[answer], &[]]),
-            None => exchange.render(code, [&[], &soa]),
-        };
-        exchange.finish(reply);
+        match answer {
+            Some(answer) => exchange.answer(code, [&[answer], &[]]),
+            None => exchange.answer(code, [&[], &soa]),
+        }
     }
 }
 
 /// The zone's SOA, and the steps to it unless the whole zone must be sent.
-type Plan = (ZoneRecord, Option<Vec<Arc<Step>>>);
+type Plan = (Record, Option<Vec<Arc<Step>>>);
 
 fn plan(journal: &Journal, zone: &Name, held: Option<u32>) -> Result<Plan, Refusal> {
     let serial = serial_of(journal.edition(), zone)?;
@@ -184,21 +177,21 @@ fn serial_of(edition: &Edition, zone: &Name) -> Result<u32, Refusal> {
 
 /// The SOA alone if there are no steps.
 fn increments<'a>(
-    soa: &'a ZoneRecord,
+    soa: &'a Record,
     steps: &'a [Arc<Step>],
-) -> Box<dyn Iterator<Item = ZoneRecord> + Send + 'a> {
+) -> Box<dyn Iterator<Item = Record> + Send + 'a> {
     let changes = steps.iter().flat_map(|step| step.records());
     let end = (!steps.is_empty()).then_some(soa);
     Box::new(iter::once(soa).chain(changes).chain(end).cloned())
 }
 
 /// Where the changes do not fit, the SOA alone sends the client to TCP (RFC 1995 section 2).
-fn over_udp(exchange: Exchange, soa: ZoneRecord, steps: Option<&[Arc<Step>]>) {
+fn over_udp(exchange: Exchange, soa: Record, steps: Option<&[Arc<Step>]>) {
     // More records than bytes never fit.
     let records = increments(&soa, steps.unwrap_or_default()).take(EDNS_PAYLOAD.into());
-    let mut reply = exchange.render(ResponseCode::NoError, [&records.collect::<Vec<_>>(), &[]]);
-    if !exchange.fits(&reply) {
-        reply = exchange.render(ResponseCode::NoError, [&[soa], &[]]);
+    let mut records: Vec<_> = records.collect();
+    if !exchange.fits(&records) {
+        records = vec![soa];
     }
-    exchange.finish(reply);
+    exchange.answer(ResponseCode::NoError, [&records, &[]]);
 }

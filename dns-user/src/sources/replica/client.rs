@@ -3,28 +3,18 @@
 use std::{io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_names::responder::{
-    OPCODE_QUERY,
-    wire::{CLASS_IN, flag},
+use dns_wire::{
+    CLASS_IN, Message, Name, Record, RecordType, ResponseCode, flag,
+    request::{self, ReplyError, Transaction},
+    tsig::{self, Key},
 };
-use dns_wire::{Name, RecordType};
-use hickory_proto::op::ResponseCode;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, BufReader},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use super::{
     copy::{Size, ZoneCopy, check_bytes},
     incoming::{Diverged, Incoming},
 };
-use crate::serve::transfer::{
-    Key, message,
-    message::{Message, ZoneRecord, mnemonic},
-    tsig,
-    tsig::{Session, TsigError},
-};
+use crate::remote::dns::Connection;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a primary may take over one message.
@@ -44,16 +34,15 @@ pub struct Client<'a> {
     primary: SocketAddr,
     key: Option<&'a Key>,
     /// A connection on which every reply has been read to its end.
-    idle: Option<BufReader<TcpStream>>,
+    idle: Option<Connection>,
     /// What all transfers so far amount to, with names expanded.
     received: u64,
 }
 
 /// A request whose replies are being read.
 struct Pending {
-    stream: BufReader<TcpStream>,
-    id: u16,
-    session: Option<Session>,
+    stream: Connection,
+    transaction: Transaction,
 }
 
 impl<'a> Client<'a> {
@@ -69,7 +58,7 @@ impl<'a> Client<'a> {
     pub async fn serial(&mut self, zone: &Name) -> Result<u32> {
         let (mut pending, bytes) = self.ask(zone, RecordType::SOA, None).await?;
         let reply = pending.check(&bytes)?;
-        let serial = Message::serial_in(&reply.answers, zone);
+        let serial = Message::serial_in(reply.answers(), zone);
         let serial = serial.filter(|_| reply.header.has(flag::AUTHORITATIVE));
         self.idle = Some(pending.stream);
         Ok(serial.ok_or_else(|| Declined("without an authoritative SOA record".into()))?)
@@ -99,14 +88,14 @@ impl<'a> Client<'a> {
     async fn transfer(
         &mut self,
         zone: &Name,
-        held: Option<ZoneRecord>,
+        held: Option<Record>,
         mut incoming: Incoming,
     ) -> Result<ZoneCopy> {
         let kind = (held.as_ref()).map_or(RecordType::AXFR, |_| RecordType::IXFR);
         let (mut pending, mut bytes) = self.ask(zone, kind, held.as_ref()).await?;
         loop {
             let mut expanded = 0;
-            for entry in pending.check(&bytes)?.answers {
+            for entry in pending.check(&bytes)?.answers() {
                 ensure!(entry.class == CLASS_IN, "{} is not of class IN", entry.name);
                 let record = entry.to_record().with_context(|| entry.name.clone())?;
                 expanded += record.size();
@@ -115,7 +104,7 @@ impl<'a> Client<'a> {
             self.received += expanded.max(bytes.len()) as u64;
             check_bytes(self.received)?;
             if let Some(copy) = incoming.finish() {
-                let is_covered = pending.session.is_none_or(|session| session.is_settled());
+                let is_covered = pending.transaction.is_settled();
                 ensure!(is_covered, "the transfer's last message is not signed");
                 log::debug!(
                     "{kind} of {zone} from {}: serial {}",
@@ -134,15 +123,11 @@ impl<'a> Client<'a> {
         &mut self,
         zone: &Name,
         kind: RecordType,
-        held: Option<&ZoneRecord>,
+        held: Option<&Record>,
     ) -> Result<(Pending, Vec<u8>)> {
-        let id = rand::random();
-        let mut request = message::request(id, OPCODE_QUERY, (zone, kind), [None, held]);
-        let mut session = self.key.map(Session::new);
-        if let Some(session) = &mut session {
-            session.sign(&mut request, tsig::now());
-        }
-        let framed = [&(request.len() as u16).to_be_bytes(), &request[..]].concat();
+        let mut query = request::query(rand::random(), zone, kind);
+        query.add_authorities(held.map(|soa| soa.data.to_record(&soa.name, soa.ttl)));
+        let (transaction, request) = Transaction::begin(&query, self.key, tsig::now())?;
         loop {
             let is_reused = self.idle.is_some();
             let mut stream = match self.idle.take() {
@@ -150,7 +135,7 @@ impl<'a> Client<'a> {
                 None => self.connect().await.context(Unreachable)?,
             };
             let reply = async {
-                stream.write_all(&framed).await?;
+                stream.send(&request).await?;
                 read_message(&mut stream).await
             };
             match reply.await {
@@ -158,8 +143,7 @@ impl<'a> Client<'a> {
                     return Ok((
                         Pending {
                             stream,
-                            id,
-                            session,
+                            transaction,
                         },
                         reply,
                     ));
@@ -171,43 +155,27 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn connect(&self) -> io::Result<BufReader<TcpStream>> {
-        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.primary)).await??;
-        stream.set_nodelay(true)?;
-        Ok(BufReader::new(stream))
+    async fn connect(&self) -> io::Result<Connection> {
+        timeout(CONNECT_TIMEOUT, Connection::open(self.primary)).await?
     }
 }
 
 impl Pending {
     fn check<'a>(&mut self, bytes: &'a [u8]) -> Result<Message<'a>> {
-        let reply = Message::parse(bytes).context("the reply is malformed")?;
-        let is_ours = reply.header.id == self.id && reply.header.has(flag::RESPONSE);
-        ensure!(is_ours, "the reply belongs to another request");
-        if let Some(error) = TsigError::reported_in(&reply) {
-            bail!(Declined(error.to_string()));
-        }
-        // A refusal may come unsigned. Believing a forged one never takes a name away.
-        match reply.code() {
-            ResponseCode::NoError => {}
-            ResponseCode::Refused => bail!(Declined(
+        match self.transaction.check(bytes, tsig::now()) {
+            Err(ReplyError::Code(ResponseCode::Refused)) => bail!(Declined(
                 "REFUSED; it must allow transfers to this address and key".into()
             )),
-            code => bail!(Declined(mnemonic(code))),
+            Err(refusal @ (ReplyError::Signature(_) | ReplyError::Code(_))) => {
+                bail!(Declined(refusal.to_string()))
+            }
+            reply => Ok(reply?),
         }
-        if let Some(session) = &mut self.session {
-            let verified = session.verify(&reply, tsig::now());
-            verified.context("the reply cannot be trusted")?;
-        }
-        Ok(reply)
     }
 }
 
-async fn read_message(stream: &mut BufReader<TcpStream>) -> io::Result<Vec<u8>> {
-    let read = async {
-        let mut message = vec![0; stream.read_u16().await?.into()];
-        stream.read_exact(&mut message).await.map(|_| message)
-    };
-    match timeout(STALL_TIMEOUT, read).await {
+async fn read_message(stream: &mut Connection) -> io::Result<Vec<u8>> {
+    match timeout(STALL_TIMEOUT, stream.receive()).await {
         Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Err(io::Error::new(
             error.kind(),
             "the primary closed the connection early",

@@ -13,10 +13,8 @@ use dns_names::{
     inventory::{LimitError, NameMap, Reading, Role, Statement, unusable_kind},
     limits,
 };
-use dns_wire::{Data, Name, Soa};
+use dns_wire::{Data, Name, Record, Soa};
 use smallvec::SmallVec;
-
-use crate::serve::transfer::message::ZoneRecord;
 
 /// Comes before the primary's address wherever a record's origin is shown.
 const ORIGIN_PREFIX: &str = "transfer from ";
@@ -91,8 +89,8 @@ impl ZoneCopy {
         self.soa.serial
     }
 
-    pub fn soa_record(&self) -> ZoneRecord {
-        ZoneRecord {
+    pub fn soa_record(&self) -> Record {
+        Record {
             name: self.apex.clone(),
             ttl: self.soa_ttl,
             data: Data::Soa(self.soa.clone()),
@@ -100,8 +98,8 @@ impl ZoneCopy {
     }
 
     /// A record that is there already only takes the new TTL.
-    pub fn add(&mut self, record: ZoneRecord) -> Result<()> {
-        let (bytes, ZoneRecord { name, ttl, data }) = (record.size() as u64, record);
+    pub fn add(&mut self, record: Record) -> Result<()> {
+        let (bytes, Record { name, ttl, data }) = (record.size() as u64, record);
         let new_name = || (name.clone(), SmallVec::new());
         let records = self.records.get_or_insert(name.wire(), new_name);
         if let Some(known) = records.iter_mut().find(|(_, known)| *known == data) {
@@ -119,7 +117,7 @@ impl ZoneCopy {
     }
 
     /// Returns whether the record was there.
-    pub fn remove(&mut self, record: &ZoneRecord) -> bool {
+    pub fn remove(&mut self, record: &Record) -> bool {
         let name = &record.name;
         let new_name = || (name.clone(), SmallVec::new());
         let records = self.records.get_or_insert(name.wire(), new_name);
@@ -136,9 +134,9 @@ impl ZoneCopy {
     }
 
     /// Every record but the SOA. Those of one name keep the primary's order.
-    pub fn records(&self) -> impl Iterator<Item = ZoneRecord> {
+    pub fn records(&self) -> impl Iterator<Item = Record> {
         self.records.iter().flat_map(|(name, records)| {
-            records.iter().map(|(ttl, data)| ZoneRecord {
+            records.iter().map(|(ttl, data)| Record {
                 name: name.clone(),
                 ttl: *ttl,
                 data: data.clone(),
@@ -147,7 +145,7 @@ impl ZoneCopy {
     }
 
     /// A transfer does not say which names are hosts, so every name that could be one counts.
-    fn role_of(&self, ZoneRecord { name, data, .. }: &ZoneRecord) -> Role {
+    fn role_of(&self, Record { name, data, .. }: &Record) -> Role {
         let is_usable = data.address().is_some_and(|a| unusable_kind(a).is_none());
         let is_server = *name == self.soa.primary && name.first_label() == b"ns1";
         match is_usable && !is_server && !name.is_wildcard() {
@@ -178,7 +176,7 @@ impl Copies {
             let (name, ttl) = (name.clone(), ttl.unwrap_or_default());
             match (data.clone(), &mut current) {
                 (Data::Soa(soa), _) => zones.extend(current.replace(ZoneCopy::new(name, ttl, soa))),
-                (data, Some(zone)) => zone.add(ZoneRecord { name, ttl, data })?,
+                (data, Some(zone)) => zone.add(Record { name, ttl, data })?,
                 (_, None) => bail!("{name} is in no zone"),
             }
         }

@@ -1,10 +1,10 @@
 //! Builds a zone from the records of an AXFR or IXFR reply, as they arrive. No I/O.
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_wire::{Data, Name};
+use dns_names::serial::is_newer;
+use dns_wire::{Data, Name, Record};
 
 use super::copy::{Size, ZoneCopy};
-use crate::serve::transfer::message::{ZoneRecord, is_newer};
 
 /// An IXFR reply that does not apply to our copy. An AXFR mends that.
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,7 @@ impl Incoming {
         }
     }
 
-    pub fn push(&mut self, record: ZoneRecord) -> Result<()> {
+    pub fn push(&mut self, record: Record) -> Result<()> {
         let name = &record.name;
         ensure!(name.is_within(&self.apex), "{name} is outside the zone");
         let stage = std::mem::replace(&mut self.stage, Stage::Start);
@@ -105,7 +105,7 @@ impl Incoming {
         })
     }
 
-    fn after_record(&self, stage: Stage, record: ZoneRecord) -> Result<Stage> {
+    fn after_record(&self, stage: Stage, record: Record) -> Result<Stage> {
         let with = |mut zone: ZoneCopy, record| {
             zone.add(record)?;
             (zone.size + self.others).check().map(|()| zone)
@@ -140,7 +140,7 @@ mod tests {
                 None => format!("@ SOA ns1 admin {word} 1 1 1 1"),
             };
             let (name, _, data) = parse_line(&line, &apex).unwrap();
-            incoming.push(ZoneRecord { name, ttl: 5, data })?;
+            incoming.push(Record { name, ttl: 5, data })?;
         }
         incoming.finish().context("incomplete")
     }
@@ -148,7 +148,7 @@ mod tests {
     fn words(zone: &ZoneCopy) -> String {
         let mut records: Vec<_> = zone.records().collect();
         records.sort_by(|a, b| a.name.cmp(&b.name));
-        let word = |record: &ZoneRecord| {
+        let word = |record: &Record| {
             let name = record.name.short(&zone.apex).unwrap();
             format!(" {name}={}", record.data.to_wire()[3])
         };

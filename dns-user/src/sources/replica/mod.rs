@@ -25,7 +25,7 @@ use self::{
     refresh::{Refresh, Scope},
 };
 use super::Feed;
-use crate::{config, config::TransferSource, serve::transfer::Key};
+use crate::{config, config::TransferSource};
 
 /// How long one primary may take over a refresh, however steadily it sends.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(600);
@@ -128,7 +128,7 @@ impl Replica {
     /// Tries the primaries in order, and returns whether any zone has changed.
     async fn refresh(&mut self) -> Result<bool> {
         // Read for each refresh, so that a new secret needs no restart.
-        let key = self.key.as_ref().map(Key::load).transpose()?;
+        let key = self.key.as_ref().map(config::Key::load).transpose()?;
         let is_expired = self.valid_until() <= SystemTime::now();
         let mut failures = Vec::new();
         for &primary in &self.settings.primaries {

@@ -3,13 +3,16 @@
 use std::{collections::HashMap, net::SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_wire::Name;
+use dns_names::{
+    catalog::{self, Members},
+    serial::is_newer,
+};
+use dns_wire::{Name, tsig::Key};
 
 use super::{
     client::{Client, Declined},
     copy::{Copies, Size},
 };
-use crate::serve::transfer::{Key, catalog, catalog::Members, message::is_newer};
 
 /// How often to read the catalog again because a zone has moved on since.
 const MAX_ROUNDS: usize = 5;

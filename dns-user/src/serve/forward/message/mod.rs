@@ -1,12 +1,11 @@
 //! Writes the query for an upstream, and decides what to believe of its reply. No I/O.
 
-use dns_names::responder::{
-    WireRecord,
-    wire::{CLASS_IN, Header, Question, Reader, flag},
-    write_opt,
+use std::io;
+
+use dns_wire::{
+    CLASS_IN, EDNS_PAYLOAD, Entry, Message, Name, Record, RecordType, ResponseCode, flag, request,
 };
-use dns_wire::{Name, RecordType, suffixes};
-use hickory_proto::op::ResponseCode;
+use hickory_proto::op::Edns;
 
 const MAX_CNAME_CHAIN: usize = 16;
 /// Pointers can make the records of a reply forty times its size.
@@ -26,8 +25,8 @@ pub struct Key {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resolved {
     pub code: ResponseCode,
-    pub answers: Vec<WireRecord>,
-    pub authority: Vec<WireRecord>,
+    pub answers: Vec<Record>,
+    pub authority: Vec<Record>,
     /// Seconds for which it may be reused.
     pub lifetime: u32,
 }
@@ -52,62 +51,42 @@ pub enum Verdict {
 
 impl Request<'_> {
     /// Nothing of the client's message is passed on but its question, DO and CD.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let key = self.key;
-        let mut flags = flag::RECURSION_DESIRED;
-        if key.checking_disabled {
-            flags |= flag::CHECKING_DISABLED;
-        }
-        let mut out = Vec::new();
-        Header {
-            id: self.id,
-            flags,
-            questions: 1,
-            records: [0, 0, self.edns.into()],
-        }
-        .write(&mut out);
-        self.question().write(&mut out);
+    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let mut query = request::query(self.id, &self.key.name, self.key.record_type);
+        query.metadata.recursion_desired = true;
+        query.metadata.checking_disabled = self.key.checking_disabled;
         if self.edns {
-            write_opt(ResponseCode::NoError, key.dnssec_ok, &mut out);
+            let edns = query.edns.insert(Edns::new());
+            edns.set_max_payload(EDNS_PAYLOAD)
+                .set_dnssec_ok(self.key.dnssec_ok);
         }
-        out
+        query.to_vec().map_err(io::Error::other)
     }
 
     pub fn judge(&self, reply: &[u8]) -> Verdict {
         use ResponseCode::{FormErr, NXDomain, NoError, NotImp, Refused};
-        let mut reader = Reader::new(reply);
-        let is_reply = |header: &Header| {
-            header.id == self.id && header.has(flag::RESPONSE) && !header.has(flag::OPCODE)
-        };
-        let Some(header) = reader.header().filter(is_reply) else {
+        let is_reply =
+            |m: &Message<'_>| m.header.is_reply_to(self.id) && !m.header.has(flag::OPCODE);
+        let Some(reply) = Message::scan(reply).filter(is_reply) else {
             return Verdict::Unrelated;
         };
-        let code = ResponseCode::from_low((header.flags & flag::RCODE) as u8);
+        let (header, code) = (reply.header, reply.code());
         let is_ours = match header.questions {
             // A server that rejects a query may not repeat its question.
             0 => matches!(code, FormErr | NotImp | Refused),
-            1 => reader.question().is_some_and(|mut question| {
-                question.name.make_ascii_lowercase();
-                question == self.question()
+            _ => reply.question.as_ref().is_some_and(|question| {
+                question.name.eq_ignore_ascii_case(self.key.name.wire())
+                    && (question.record_type, question.class) == (self.key.record_type, CLASS_IN)
             }),
-            _ => false,
         };
         match code {
             _ if !is_ours => Verdict::Unrelated,
             _ if header.has(flag::TRUNCATED) => Verdict::Truncated,
             FormErr | NotImp if self.edns => Verdict::NoEdns,
-            NoError | NXDomain => read_sections(&header, reader)
+            NoError | NXDomain if reply.is_readable() => read_sections(&reply)
                 .and_then(|[answers, authority]| self.reduce(code, answers, authority))
                 .map_or(Verdict::Useless, Verdict::Resolved),
             _ => Verdict::Useless,
-        }
-    }
-
-    fn question(&self) -> Question {
-        Question {
-            name: self.key.name.wire().into(),
-            record_type: self.key.record_type,
-            class: CLASS_IN,
         }
     }
 
@@ -115,38 +94,42 @@ impl Request<'_> {
     fn reduce(
         &self,
         code: ResponseCode,
-        mut answers: Vec<WireRecord>,
-        mut authority: Vec<WireRecord>,
+        mut answers: Vec<Record>,
+        mut authority: Vec<Record>,
     ) -> Option<Resolved> {
         use RecordType::{ANY, CNAME, NS, NSEC, NSEC3, RRSIG, SOA};
         let chain = self.follow_aliases(&answers)?;
         let (last, aliases) = chain.split_last()?;
-        let at_end = |record: &WireRecord| *record.owner == **last;
+        let at_end = |record: &Record| record.name == *last;
         let wanted = match self.key.record_type {
             // One type is enough for ANY (RFC 8482 section 4.1).
             ANY => answers
                 .iter()
                 .filter(|r| at_end(r))
-                .map(|r| r.record_type)
+                .map(|r| r.data.record_type())
                 .find(|&t| t != RRSIG),
             wanted => Some(wanted),
         };
-        let is_wanted = |record: &WireRecord| at_end(record) && Some(record.record_type) == wanted;
-        let is_above =
-            |record: &WireRecord, name: &[u8]| suffixes(name).any(|s| *s == *record.owner);
-        answers.retain(|record| match record.record_type {
+        let is_wanted =
+            |record: &Record| at_end(record) && Some(record.data.record_type()) == wanted;
+        let is_above = |record: &Record, name: &Name| name.is_within(&record.name);
+        answers.retain(|record| match record.data.record_type() {
             _ if is_wanted(record) => true,
-            CNAME => aliases.iter().any(|alias| **alias == *record.owner),
+            CNAME => aliases.contains(&record.name),
             RRSIG if !self.key.dnssec_ok => false,
             RRSIG => chain.iter().any(|name| is_above(record, name)),
             other => u16::from(other) == DNAME && aliases.iter().any(|name| is_above(record, name)),
         });
         let is_negative = !answers.iter().any(is_wanted);
-        let has = |wanted| authority.iter().any(|record| record.record_type == wanted);
+        let has = |wanted| {
+            authority
+                .iter()
+                .any(|record| record.data.record_type() == wanted)
+        };
         if code == ResponseCode::NoError && answers.is_empty() && has(NS) && !has(SOA) {
             return None;
         }
-        authority.retain(|record| match record.record_type {
+        authority.retain(|record| match record.data.record_type() {
             SOA => is_negative && chain.iter().any(|name| is_above(record, name)),
             NSEC | NSEC3 | RRSIG => self.key.dnssec_ok,
             _ => false,
@@ -155,9 +138,11 @@ impl Request<'_> {
         let mut may_reuse = !is_negative;
         for soa in authority
             .iter_mut()
-            .filter(|record| record.record_type == SOA)
+            .filter(|record| record.data.record_type() == SOA)
         {
-            soa.ttl = soa.ttl.min(u32::from_be_bytes(*soa.data.last_chunk()?));
+            soa.ttl = soa
+                .ttl
+                .min(u32::from_be_bytes(*soa.data.to_wire().last_chunk()?));
             may_reuse = true;
         }
         let shortest = answers
@@ -177,17 +162,17 @@ impl Request<'_> {
     }
 
     /// The question's name and each name that CNAMEs lead to. `None` if they do not end.
-    fn follow_aliases(&self, answers: &[WireRecord]) -> Option<Vec<Vec<u8>>> {
-        let mut chain = vec![self.key.name.wire().to_vec()];
+    fn follow_aliases(&self, answers: &[Record]) -> Option<Vec<Name>> {
+        let mut chain = vec![self.key.name.clone()];
         if matches!(self.key.record_type, RecordType::CNAME | RecordType::ANY) {
             return Some(chain);
         }
         while chain.len() <= MAX_CNAME_CHAIN {
             let name = chain.last()?;
             let is_alias =
-                |r: &&WireRecord| r.record_type == RecordType::CNAME && *r.owner == **name;
+                |r: &&Record| r.data.record_type() == RecordType::CNAME && r.name == *name;
             match answers.iter().find(is_alias) {
-                Some(alias) => chain.push(alias.data.to_ascii_lowercase()),
+                Some(alias) => chain.push(Name::read(&alias.data.to_wire()).ok()?.0),
                 None => return Some(chain),
             }
         }
@@ -195,41 +180,26 @@ impl Request<'_> {
     }
 }
 
-/// The answer and authority sections. `None` if they are malformed or OPT holds an error.
-fn read_sections(header: &Header, mut reader: Reader<'_>) -> Option<[Vec<WireRecord>; 2]> {
-    let [answers, authority, additional] = header.records;
-    let mut sections = [Vec::new(), Vec::new()];
+/// The answer and authority sections. `None` if they are malformed or too large.
+fn read_sections(reply: &Message<'_>) -> Option<[Vec<Record>; 2]> {
     let mut room = MAX_EXPANDED_BYTES;
-    for (section, count) in sections.iter_mut().zip([answers, authority]) {
-        for _ in 0..count {
-            let (owner, fields) = (reader.name()?, reader.fields()?);
-            if fields.class == CLASS_IN {
-                let mut record = WireRecord::expand(&owner, fields)?;
-                // RFC 2181 section 8.
-                if i32::try_from(record.ttl).is_err() {
-                    record.ttl = 0;
-                }
-                room = room.checked_sub(weight(&record))?;
-                section.push(record);
-            }
-        }
-    }
-    for _ in 0..additional {
-        reader.skip_name()?;
-        let fields = reader.fields()?;
-        if fields.record_type == RecordType::OPT && fields.ttl >> 24 != 0 {
-            return None;
-        }
-    }
-    Some(sections)
+    let mut read = |entry: Entry<'_>| {
+        let record = entry.to_opaque().ok()?;
+        room = room.checked_sub(weight(&record))?;
+        Some(record)
+    };
+    let is_in = |entry: &Entry<'_>| entry.class == CLASS_IN;
+    let answers: Option<_> = reply.answers().filter(is_in).map(&mut read).collect();
+    let authority: Option<_> = reply.authority().filter(is_in).map(&mut read).collect();
+    Some([answers?, authority?])
 }
 
-fn weight(record: &WireRecord) -> usize {
-    size_of::<WireRecord>() + record.owner.len() + record.data.len()
+fn weight(record: &Record) -> usize {
+    size_of::<Record>() + record.size()
 }
 
 impl Resolved {
-    pub fn records(&self) -> impl Iterator<Item = &WireRecord> {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.answers.iter().chain(&self.authority)
     }
 

@@ -66,7 +66,10 @@ fn only_records_on_the_way_to_the_answer_are_kept() {
         "web.example. 1 AAAA 2001:db8::66",
     ];
     let resolved = resolved(RecordType::A, &answers, &["example. 1 NS ns.example."]);
-    let kept: Vec<&[u8]> = resolved.records().map(|record| &*record.data).collect();
+    let kept: Vec<_> = resolved
+        .records()
+        .map(|r| r.data.to_wire().to_vec())
+        .collect();
     assert_eq!(kept, [&b"\x03web\x07example\0"[..], &[192, 0, 2, 1]]);
     assert_eq!(resolved.lifetime, 40);
 }
@@ -88,7 +91,9 @@ fn any_keeps_one_type() {
     ];
     let kept = resolved(RecordType::ANY, &answers, &[]).answers;
     assert_eq!(
-        kept.iter().map(|r| r.record_type).collect::<Vec<_>>(),
+        kept.iter()
+            .map(|r| r.data.record_type())
+            .collect::<Vec<_>>(),
         [RecordType::MX]
     );
 }

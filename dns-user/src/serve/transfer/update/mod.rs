@@ -10,13 +10,9 @@ use dns_names::{
     inventory::{Changes, LimitError, Zone},
     snapshot::Snapshot,
 };
-use dns_wire::{DataError, Name, RecordType};
-use hickory_proto::op::ResponseCode;
+use dns_wire::{DataError, Entry, Message, Name, Record, RecordType, ResponseCode};
 
-use super::{
-    exchange::{Exchange, Refusal},
-    message::{Entry, Message, ZoneRecord},
-};
+use super::exchange::{Exchange, Refusal};
 use crate::publish::Editor;
 
 /// An update as it was sent. It is judged only when its turn comes, against the names of that time.
@@ -33,15 +29,15 @@ struct Item {
     class: u16,
     ttl: u32,
     has_data: bool,
-    record: Result<ZoneRecord, DataError>,
+    record: Result<Record, DataError>,
 }
 
 impl Update {
     pub fn read(zone: &Name, message: &Message<'_>) -> Self {
         Self {
             zone: zone.clone(),
-            prerequisites: message.answers.iter().map(Item::new).collect(),
-            operations: message.authority.iter().map(Item::new).collect(),
+            prerequisites: message.answers().map(Item::new).collect(),
+            operations: message.authority().map(Item::new).collect(),
         }
     }
 
@@ -92,7 +88,7 @@ pub fn check_zone(snapshot: &Snapshot, zone: &Name) -> Result<(), Refusal> {
 }
 
 impl Item {
-    fn new(entry: &Entry<'_>) -> Self {
+    fn new(entry: Entry<'_>) -> Self {
         Self {
             name: entry.name.clone(),
             record_type: entry.record_type,

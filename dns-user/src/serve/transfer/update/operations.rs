@@ -5,20 +5,18 @@ use std::{collections::HashMap, net::IpAddr};
 use dns_names::{
     edits::Draft,
     inventory::{Changes, unusable_kind},
-    responder::wire::CLASS_IN,
+    serial::is_newer,
     snapshot::Snapshot,
 };
-use dns_wire::{Data, DataError, Name, RecordType, reverse};
-use hickory_proto::op::ResponseCode;
+use dns_wire::{
+    CLASS_ANY, CLASS_IN, CLASS_NONE, Data, DataError, Name, RecordType, ResponseCode, reverse,
+};
 
 use super::{
     Item,
     owner::{Operation, Owner},
 };
-use crate::serve::transfer::{
-    exchange::Refusal,
-    message::{CLASS_ANY, CLASS_NONE, is_newer},
-};
+use crate::serve::transfer::exchange::Refusal;
 
 pub(super) fn plan(snapshot: &Snapshot, zone: &Name, items: &[Item]) -> Result<Changes, Refusal> {
     let mut owners = Vec::<Owner<'_>>::new();

@@ -9,10 +9,8 @@ use dns_names::{
 };
 use dns_wire::{Data, Name, RecordType};
 
-use crate::serve::transfer::message::ZoneRecord;
-
 pub enum Operation<'a> {
-    Add(&'a ZoneRecord),
+    Add(&'a dns_wire::Record),
     DeleteName,
     DeleteSet(RecordType),
     DeleteRecord(&'a Data),
@@ -92,7 +90,7 @@ impl<'a> Owner<'a> {
         }
     }
 
-    fn add(&mut self, ZoneRecord { data, ttl, .. }: &ZoneRecord) {
+    fn add(&mut self, dns_wire::Record { data, ttl, .. }: &dns_wire::Record) {
         let kind = data.record_type();
         // A stated PTR or CNAME displaces a derived pointer, as it does in any source.
         if matches!(kind, RecordType::PTR | RecordType::CNAME) {

@@ -2,15 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use dns_names::{responder::wire::CLASS_IN, snapshot::Snapshot};
-use dns_wire::{Data, DataError, Name, RecordType};
-use hickory_proto::op::ResponseCode::{self, NXDomain, NXRRSet, YXDomain, YXRRSet};
+use dns_names::snapshot::Snapshot;
+use dns_wire::{
+    CLASS_ANY, CLASS_IN, CLASS_NONE, Data, DataError, Name, RecordType,
+    ResponseCode::{self, NXDomain, NXRRSet, YXDomain, YXRRSet},
+};
 
 use super::Item;
-use crate::serve::transfer::{
-    exchange::Refusal,
-    message::{CLASS_ANY, CLASS_NONE},
-};
+use crate::serve::transfer::exchange::Refusal;
 
 pub fn is_unmet(code: ResponseCode) -> bool {
     matches!(code, NXDomain | NXRRSet | YXDomain | YXRRSet)

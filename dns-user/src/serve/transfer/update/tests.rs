@@ -1,16 +1,11 @@
 use ResponseCode::{
     FormErr, NXDomain, NXRRSet, NoError, NotAuth, NotZone, Refused, YXDomain, YXRRSet,
 };
-use dns_names::{
-    formats::record::{data_text, parse_line, parse_type},
-    responder::wire::CLASS_IN,
-};
+use dns_names::formats::record::{data_text, parse_line, parse_type};
+use dns_wire::{CLASS_ANY, CLASS_IN, CLASS_NONE};
 
 use super::*;
-use crate::serve::transfer::{
-    fixture::{inventory, name},
-    message::{CLASS_ANY, CLASS_NONE},
-};
+use crate::serve::transfer::fixture::{inventory, name};
 
 const REVERSE: &str = "0.0.10.in-addr.arpa";
 
@@ -56,7 +51,7 @@ impl Server {
             class,
             ttl,
             has_data: words.len() > 3,
-            record: data.map(|data| ZoneRecord { name, ttl, data }),
+            record: data.map(|data| Record { name, ttl, data }),
         }
     }
 

@@ -1,9 +1,6 @@
 //! The TSIG record (RFC 8945 section 4.2).
 
-use dns_names::responder::wire::Reader;
-use dns_wire::{Name, RecordType};
-
-use crate::serve::transfer::message::{CLASS_ANY, amend_header, read_name};
+use crate::{CLASS_ANY, Entry, Header, Name, RecordType, record::write_fields};
 
 /// The fields that the MAC covers.
 #[derive(Clone)]
@@ -18,20 +15,23 @@ pub struct Variables {
 }
 
 pub struct Signature<'a> {
-    pub variables: Variables,
-    pub mac: &'a [u8],
+    pub(super) variables: Variables,
+    pub(super) mac: &'a [u8],
     original_id: u16,
     /// The message up to this record.
     before: &'a [u8],
 }
 
 impl<'a> Signature<'a> {
-    pub fn read(before: &'a [u8], key: Name, mut data: Reader<'a>) -> Option<Self> {
-        let counted = |data: &mut Reader<'a>| data.u16().and_then(|len| data.bytes(len.into()));
-        let algorithm = read_name(&mut data)?;
+    pub(crate) fn read(before: &'a [u8], entry: Entry<'a>) -> Option<Self> {
+        if entry.class != CLASS_ANY || entry.ttl != 0 {
+            return None;
+        }
+        let (key, mut data) = (entry.name, entry.data);
+        let algorithm = data.lower_name()?;
         let time = data.bytes(6)?.iter().fold(0, |t, &b| t << 8 | u64::from(b));
-        let (fudge, mac) = (data.u16()?, counted(&mut data)?);
-        let (original_id, error, other) = (data.u16()?, data.u16()?, counted(&mut data)?);
+        let (fudge, mac) = (data.u16()?, data.counted()?);
+        let (original_id, error, other) = (data.u16()?, data.u16()?, data.counted()?);
         let variables = Variables {
             key,
             algorithm,
@@ -48,17 +48,21 @@ impl<'a> Signature<'a> {
         })
     }
 
+    pub fn key(&self) -> &Name {
+        &self.variables.key
+    }
+
     /// The message as it was before it was signed.
-    pub fn signed_message(&self) -> Vec<u8> {
+    pub(super) fn signed_message(&self) -> Vec<u8> {
         let mut message = self.unsigned_message();
-        amend_header(&mut message, |header| header.id = self.original_id);
+        Header::amend(&mut message, |header| header.id = self.original_id);
         message
     }
 
     /// The message as it arrived, without this record.
     pub fn unsigned_message(&self) -> Vec<u8> {
         let mut message = self.before.to_vec();
-        amend_header(&mut message, |header| header.records[2] -= 1);
+        Header::amend(&mut message, |header| header.records[2] -= 1);
         message
     }
 }
@@ -83,15 +87,15 @@ impl Variables {
     /// Adds the record to a message.
     pub fn append(&self, mac: &[u8], message: &mut Vec<u8>) {
         let mut data = [self.algorithm.wire(), &self.timers(), &counted(mac)].concat();
-        amend_header(message, |header| {
+        Header::amend(message, |header| {
             data.extend(header.id.to_be_bytes());
             header.records[2] += 1;
         });
         data.extend(self.outcome());
         message.extend(self.key.wire());
-        message.extend(u16::from(RecordType::TSIG).to_be_bytes());
-        message.extend(CLASS_AND_TTL);
-        message.extend(counted(&data));
+        write_fields(message, RecordType::TSIG, CLASS_ANY, 0, |out| {
+            out.extend(data)
+        });
     }
 }
 

@@ -1,18 +1,27 @@
 //! The frame of every reply: header, question, OPT record and size limit.
 
-use dns_wire::suffixes;
-use hickory_proto::op::ResponseCode;
-
-use super::{
-    EDNS_PAYLOAD, Owner, Query, Transport,
-    compress::{Compressor, WireRecord},
-    wire::{DNSSEC_OK, Header, flag},
-    write_record,
+use crate::{
+    EDNS_PAYLOAD, Header, Owner, Query, RecordRef, RecordType, ResponseCode, compress::Compressor,
+    flag, header::DNSSEC_OK, record::write_fields, suffixes, write_record,
 };
-use crate::snapshot::{Answer, AnswerRecord};
 
 /// What every client takes over UDP (RFC 1035 section 2.3.4).
 const CLASSIC_PAYLOAD: u16 = 512;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Udp,
+    Tcp,
+}
+
+impl Transport {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Udp => "udp",
+            Self::Tcp => "tcp",
+        }
+    }
+}
 
 /// Writes the reply to one query. Each method replaces what `out` holds.
 pub struct Reply<'a> {
@@ -27,6 +36,16 @@ pub struct Status {
     pub authoritative: bool,
 }
 
+impl From<ResponseCode> for Status {
+    fn from(code: ResponseCode) -> Self {
+        let authoritative = false;
+        Self {
+            code,
+            authoritative,
+        }
+    }
+}
+
 /// Whether a reply holds its records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
@@ -36,18 +55,17 @@ pub enum Fit {
 
 impl Reply<'_> {
     pub fn error(&self, code: ResponseCode, out: &mut Vec<u8>) {
-        let status = Status {
-            code,
-            authoritative: false,
-        };
-        self.begin(status, 0, [0; 3], out);
-        self.end(status, out);
+        self.begin(code.into(), 0, [0; 3], out);
+        self.end(code.into(), out);
     }
 
     /// Writes our own records as the kernel does, and more tightly only if they do not fit so.
-    pub fn answer(&self, status: Status, answer: &Answer<'_>, out: &mut Vec<u8>) -> Fit {
-        let sections: [&[AnswerRecord<'_>]; 3] =
-            [&answer.answers, &answer.authority, &answer.additional];
+    pub fn answer(
+        &self,
+        status: Status,
+        sections: [&[RecordRef<'_>]; 3],
+        out: &mut Vec<u8>,
+    ) -> Fit {
         let limit = self.limit();
         self.begin(status, 0, sections.map(<[_]>::len), out);
         for record in sections.into_iter().flatten() {
@@ -60,26 +78,23 @@ impl Reply<'_> {
         if out.len() <= limit {
             return Fit::Whole;
         }
-        let records = sections
-            .into_iter()
-            .flatten()
-            .map(|record| (WireRecord::from(record), record.ttl));
+        let records = sections.into_iter().flatten().cloned();
         self.compressed(status, sections.map(<[_]>::len), records, out)
     }
 
-    /// Writes records, each with the TTL beside it, into sections of these sizes.
-    pub fn compressed(
+    /// Writes records into sections of these sizes.
+    pub fn compressed<'r>(
         &self,
         status: Status,
         counts: [usize; 3],
-        records: impl Iterator<Item = (impl AsRef<WireRecord>, u32)>,
+        records: impl Iterator<Item = RecordRef<'r>>,
         out: &mut Vec<u8>,
     ) -> Fit {
         let limit = self.limit();
         self.begin(status, 0, counts, out);
         let mut compressor = Compressor::after_question(&self.query.name);
-        for (record, ttl) in records {
-            compressor.write(record.as_ref(), ttl, out);
+        for record in records {
+            compressor.write(&record, out);
             if out.len() > limit {
                 break;
             }
@@ -88,6 +103,12 @@ impl Reply<'_> {
         if out.len() <= limit {
             return Fit::Whole;
         }
+        self.truncated(status, out);
+        Fit::Truncated
+    }
+
+    /// Stands for a reply that is too large.
+    pub fn truncated(&self, status: Status, out: &mut Vec<u8>) {
         match self.transport {
             // No records at all, so that no client mistakes a part of a set for the whole.
             Transport::Udp => {
@@ -96,7 +117,6 @@ impl Reply<'_> {
             }
             Transport::Tcp => self.error(ResponseCode::ServFail, out),
         }
-        Fit::Truncated
     }
 
     /// The most bytes that the client takes.
@@ -138,7 +158,7 @@ impl Reply<'_> {
             records: [answers, authority, additional].map(|count| count as u16),
         };
         out.clear();
-        header.write(out);
+        out.extend_from_slice(header.words().as_flattened());
         if let Some(question) = &query.question {
             question.write(out);
         }
@@ -146,16 +166,10 @@ impl Reply<'_> {
 
     fn end(&self, status: Status, out: &mut Vec<u8>) {
         if let Some(edns) = self.query.edns {
-            write_opt(status.code, edns.dnssec_ok, out);
+            let dnssec_ok = if edns.dnssec_ok { DNSSEC_OK } else { 0 };
+            let ttl = (u32::from(status.code.high()) << 24) | dnssec_ok;
+            out.push(0);
+            write_fields(out, RecordType::OPT, EDNS_PAYLOAD, ttl, |_| {});
         }
     }
-}
-
-/// Appends an OPT record of version 0 without options.
-pub fn write_opt(code: ResponseCode, dnssec_ok: bool, out: &mut Vec<u8>) {
-    let ttl = (u32::from(code.high()) << 24) | if dnssec_ok { DNSSEC_OK } else { 0 };
-    out.extend([0, 0, 41]);
-    out.extend(EDNS_PAYLOAD.to_be_bytes());
-    out.extend(ttl.to_be_bytes());
-    out.extend([0, 0]);
 }

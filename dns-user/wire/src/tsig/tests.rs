@@ -1,7 +1,5 @@
-use dns_wire::RecordType;
-
 use super::*;
-use crate::serve::transfer::message::request;
+use crate::{RecordType, request};
 
 const NOW: u64 = 1_800_000_000;
 
@@ -15,7 +13,7 @@ fn site() -> Key {
 
 fn message() -> Vec<u8> {
     let zone = "hpc.cluster".parse().unwrap();
-    request(7, 0, (&zone, RecordType::AXFR), [None, None])
+    request::query(7, &zone, RecordType::AXFR).to_vec().unwrap()
 }
 
 fn signed(session: &mut Session, time: u64) -> Vec<u8> {
@@ -25,8 +23,8 @@ fn signed(session: &mut Session, time: u64) -> Vec<u8> {
 }
 
 fn accept(bytes: &[u8]) -> Result<Session, Rejection> {
-    let signature = Message::parse(bytes).unwrap().signature.unwrap();
-    Session::accept(&[site()].into_iter().collect(), &signature, NOW)
+    let signature = Message::parse(bytes).unwrap().signature().unwrap();
+    Session::accept(&[site()], &signature, NOW)
 }
 
 fn error(bytes: &[u8]) -> Option<TsigError> {
@@ -68,7 +66,7 @@ fn badtime_is_signed_and_gives_our_time() {
     let reply = Message::parse(&reply).unwrap();
     assert_eq!(client.verify(&reply, 5), Ok(()));
     assert_eq!(TsigError::reported_in(&reply), Some(TsigError::BadTime));
-    assert_eq!(reply.signature.unwrap().variables.other, time_bytes(NOW));
+    assert_eq!(reply.signature().unwrap().variables.other, time_bytes(NOW));
 }
 
 #[test]
@@ -82,7 +80,7 @@ fn the_case_of_the_key_name_and_a_changed_id_do_not_matter() {
 #[test]
 fn a_mac_of_another_length_is_never_accepted() {
     let bytes = signed(&mut Session::new(&site()), NOW);
-    let signature = Message::parse(&bytes).unwrap().signature.unwrap();
+    let signature = Message::parse(&bytes).unwrap().signature().unwrap();
     for (len, expected) in [
         (0, TsigError::BadSignature),
         (15, TsigError::Malformed),

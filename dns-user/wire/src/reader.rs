@@ -1,71 +1,48 @@
-//! Reads the parts of a message that queries and upstream replies have in common.
+//! Reads the parts of a message.
 
-use dns_wire::{MAX_NAME_LEN, RecordType};
-use smallvec::SmallVec;
+use crate::{
+    Data, DataError, Header, MAX_NAME_LEN, Name, Question, Record, RecordType, compress,
+    header::{POINTER, WireName},
+};
 
-/// The bits of a header's second word.
-pub mod flag {
-    pub const RESPONSE: u16 = 0x8000;
-    pub const OPCODE: u16 = 0x7800;
-    pub const AUTHORITATIVE: u16 = 0x0400;
-    pub const TRUNCATED: u16 = 0x0200;
-    pub const RECURSION_DESIRED: u16 = 0x0100;
-    pub const RECURSION_AVAILABLE: u16 = 0x0080;
-    pub const CHECKING_DISABLED: u16 = 0x0010;
-    pub const RCODE: u16 = 0x000f;
-}
-
-pub const CLASS_IN: u16 = 1;
-/// The DO bit, in the TTL field of an OPT record.
-pub const DNSSEC_OK: u32 = 0x8000;
-pub const POINTER: u16 = 0xc000;
 /// More than a name can have labels, so only a loop or a contrived chain reaches it.
 const MAX_POINTERS: usize = 128;
 
-/// An uncompressed name in any letter case. Usual names stay off the heap.
-pub type WireName = SmallVec<[u8; 128]>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Header {
-    pub id: u16,
-    pub flags: u16,
-    pub questions: u16,
-    /// The records in the answer, authority and additional sections.
-    pub records: [u16; 3],
-}
-
-impl Header {
-    pub fn has(&self, flag: u16) -> bool {
-        self.flags & flag != 0
-    }
-
-    pub fn write(&self, out: &mut Vec<u8>) {
-        let [answers, authority, additional] = self.records;
-        let words = [
-            self.id,
-            self.flags,
-            self.questions,
-            answers,
-            authority,
-            additional,
-        ];
-        out.extend_from_slice(words.map(u16::to_be_bytes).as_flattened());
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Question {
-    /// In the letter case in which it was sent.
-    pub name: WireName,
+/// A record as it stands in a message. In an update it may have any class, and no data.
+pub struct Entry<'a> {
+    pub name: Name,
     pub record_type: RecordType,
     pub class: u16,
+    pub ttl: u32,
+    pub(crate) data: Reader<'a>,
 }
 
-impl Question {
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.name);
-        out.extend(u16::from(self.record_type).to_be_bytes());
-        out.extend(self.class.to_be_bytes());
+impl Entry<'_> {
+    pub fn has_data(&self) -> bool {
+        !self.data.rest().is_empty()
+    }
+
+    /// The record, if it is one that we can serve.
+    pub fn to_record(&self) -> Result<Record, DataError> {
+        let data = Data::from_wire(self.record_type, &self.expand()?)?;
+        Ok(self.with(data))
+    }
+
+    /// The record for passing on: of any type, and with its data as it came, letter case included.
+    pub fn to_opaque(&self) -> Result<Record, DataError> {
+        Ok(self.with(Data::Other(self.record_type.into(), self.expand()?.into())))
+    }
+
+    fn expand(&self) -> Result<Vec<u8>, DataError> {
+        let data = compress::expand(self.record_type, self.data.clone());
+        data.ok_or(DataError::Malformed(self.record_type))
+    }
+
+    fn with(&self, data: Data) -> Record {
+        // A TTL with its top bit set counts as zero (RFC 2181 section 8).
+        let ttl = if self.ttl >> 31 == 0 { self.ttl } else { 0 };
+        let name = self.name.clone();
+        Record { name, ttl, data }
     }
 }
 
@@ -86,10 +63,12 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(message: &'a [u8]) -> Self {
-        Self {
-            message,
-            rest: message,
-        }
+        Self::at(message, 0)
+    }
+
+    pub fn at(message: &'a [u8], offset: usize) -> Self {
+        let rest = message.get(offset..).unwrap_or_default();
+        Self { message, rest }
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -102,6 +81,11 @@ impl<'a> Reader<'a> {
 
     pub fn u16(&mut self) -> Option<u16> {
         Some(u16::from_be_bytes(self.bytes(2)?.try_into().ok()?))
+    }
+
+    /// The bytes behind their length.
+    pub fn counted(&mut self) -> Option<&'a [u8]> {
+        self.u16().and_then(|len| self.bytes(len.into()))
     }
 
     pub fn header(&mut self) -> Option<Header> {
@@ -152,13 +136,27 @@ impl<'a> Reader<'a> {
         None
     }
 
+    pub fn lower_name(&mut self) -> Option<Name> {
+        Name::read(&self.name()?).ok().map(|(name, _)| name)
+    }
+
+    pub fn entry(&mut self) -> Option<Entry<'a>> {
+        let (name, fields) = (self.lower_name()?, self.fields()?);
+        Some(Entry {
+            name,
+            record_type: fields.record_type,
+            class: fields.class,
+            ttl: fields.ttl,
+            data: fields.data,
+        })
+    }
+
     pub fn fields(&mut self) -> Option<Fields<'a>> {
         let (record_type, class) = (self.u16()?.into(), self.u16()?);
         let ttl = u32::from_be_bytes(self.bytes(4)?.try_into().ok()?);
-        let len = self.u16()?;
         let data = Self {
             message: self.message,
-            rest: self.bytes(len.into())?,
+            rest: self.counted()?,
         };
         Some(Fields {
             record_type,

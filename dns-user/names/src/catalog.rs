@@ -9,11 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_names::{inventory::Zone, snapshot::Snapshot};
-use dns_wire::{Data, Name, RecordType, Soa};
+use dns_wire::{Data, Name, Record, RecordType, Soa};
 use ring::digest;
 
-use super::message::ZoneRecord;
+use crate::{inventory::Zone, snapshot::Snapshot};
 
 /// The same for every domain, so that a replica needs nothing but an address to find it.
 pub static APEX: LazyLock<Name> =
@@ -36,7 +35,7 @@ pub fn members(snapshot: &Snapshot) -> Members {
     whole.map(member).collect()
 }
 
-pub fn soa(snapshot: &Snapshot) -> ZoneRecord {
+pub fn soa(snapshot: &Snapshot) -> Record {
     let timers = snapshot.inventory().rules().soa;
     let soa = Soa {
         primary: invalid(),
@@ -51,7 +50,7 @@ pub fn soa(snapshot: &Snapshot) -> ZoneRecord {
 }
 
 /// Every record but the SOA.
-pub fn records(members: &Members) -> impl Iterator<Item = ZoneRecord> {
+pub fn records(members: &Members) -> impl Iterator<Item = Record> {
     let fixed = [
         at(APEX.clone(), Data::Ns(invalid())),
         at(below_apex(&["version"]), text(VERSION)),
@@ -60,7 +59,7 @@ pub fn records(members: &Members) -> impl Iterator<Item = ZoneRecord> {
     (fixed.into_iter()).chain(listed.flat_map(|(zone, serial)| member_records(zone, *serial)))
 }
 
-pub fn member_records(zone: &Name, serial: Option<u32>) -> Vec<ZoneRecord> {
+pub fn member_records(zone: &Name, serial: Option<u32>) -> Vec<Record> {
     // A consumer drops its copy when a member's label changes, so it depends on the name alone.
     let hash = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, zone.wire());
     let label = data_encoding::HEXLOWER.encode(hash.as_ref());
@@ -72,10 +71,10 @@ pub fn member_records(zone: &Name, serial: Option<u32>) -> Vec<ZoneRecord> {
 }
 
 /// Reads any producer's catalog.
-pub fn read(records: impl Iterator<Item = ZoneRecord>) -> Result<Members> {
+pub fn read(records: impl Iterator<Item = Record>) -> Result<Members> {
     let (mut pointers, mut texts) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     let zones = Some(below_apex(&["zones"]));
-    for ZoneRecord { name, data, .. } in records {
+    for Record { name, data, .. } in records {
         match data {
             Data::Ptr(zone) if name.parent() == zones => {
                 let is_first = pointers.insert(name.clone(), zone).is_none();
@@ -119,8 +118,8 @@ fn text(text: &str) -> Data {
     Data::Other(RecordType::TXT.into(), wire.into())
 }
 
-fn at(name: Name, data: Data) -> ZoneRecord {
-    ZoneRecord { name, ttl: 0, data }
+fn at(name: Name, data: Data) -> Record {
+    Record { name, ttl: 0, data }
 }
 
 #[cfg(test)]

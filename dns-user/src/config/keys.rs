@@ -1,44 +1,24 @@
-//! TSIG keys. Nothing here implements `Debug`, and no error quotes a secret.
+//! Reads the secrets of TSIG keys. No error quotes one.
 
-use std::{collections::HashMap, fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use dns_names::formats;
-use dns_wire::Name;
-use ring::hmac;
+use dns_wire::tsig;
 
-use crate::{config, config::secrets};
+use super::{Key, secrets};
 
 const MAX_FILE_BYTES: u64 = 4096;
 
-#[derive(Clone)]
-pub struct Key {
-    pub name: Name,
-    pub algorithm: Name,
-    pub(super) secret: hmac::Key,
+pub fn load_keys(keys: &[Key]) -> Result<Vec<tsig::Key>> {
+    keys.iter().map(Key::load).collect()
 }
 
 impl Key {
-    pub fn new(name: Name, algorithm: &str, secret: &[u8]) -> Result<Self> {
-        let algorithm: Name = algorithm.parse().unwrap_or_else(|_| Name::root());
-        let hash = match algorithm.to_string().as_str() {
-            "hmac-sha1" => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
-            "hmac-sha256" => hmac::HMAC_SHA256,
-            "hmac-sha384" => hmac::HMAC_SHA384,
-            "hmac-sha512" => hmac::HMAC_SHA512,
-            _ => bail!("the algorithm must be hmac-sha256, hmac-sha384, hmac-sha512 or hmac-sha1"),
-        };
-        Ok(Self {
-            name,
-            algorithm,
-            secret: hmac::Key::new(hash, secret),
-        })
-    }
-
-    pub fn load(settings: &config::Key) -> Result<Self> {
-        read_secret(&settings.secret_file)
-            .and_then(|secret| Self::new(settings.name.clone(), &settings.algorithm, &secret))
-            .with_context(|| format!("key {}", secrets::shown(&settings.name.to_string())))
+    pub fn load(&self) -> Result<tsig::Key> {
+        read_secret(&self.secret_file)
+            .and_then(|secret| Ok(tsig::Key::new(self.name.clone(), &self.algorithm, &secret)?))
+            .with_context(|| format!("key {}", secrets::shown(&self.name.to_string())))
     }
 }
 
@@ -61,24 +41,6 @@ fn read_secret(path: &Path) -> Result<Vec<u8>> {
     Ok(secret)
 }
 
-pub struct Keyring(HashMap<Name, Key>);
-
-impl Keyring {
-    pub fn load(settings: &[config::Key]) -> Result<Self> {
-        settings.iter().map(Key::load).collect()
-    }
-
-    pub fn get(&self, name: &Name) -> Option<&Key> {
-        self.0.get(name)
-    }
-}
-
-impl FromIterator<Key> for Keyring {
-    fn from_iter<I: IntoIterator<Item = Key>>(keys: I) -> Self {
-        Self(keys.into_iter().map(|k| (k.name.clone(), k)).collect())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,7 +48,7 @@ mod tests {
     fn load(algorithm: &str, text: &str) -> Result<(), String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
-        let settings = config::Key {
+        let settings = Key {
             name: "site".parse().unwrap(),
             algorithm: algorithm.into(),
             secret_file: file.path().into(),

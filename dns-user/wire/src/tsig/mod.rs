@@ -3,6 +3,7 @@
 //! hickory's signer is not used: it cannot sign a stream of messages, accept unsigned ones within
 //! a stream, or give the server's time with BADTIME.
 
+mod key;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -11,12 +12,12 @@ use std::time::SystemTime;
 
 use ring::hmac;
 
-pub use self::record::Signature;
 use self::record::{Variables, counted, time_bytes};
-use super::{
-    keys::{Key, Keyring},
-    message::Message,
+pub use self::{
+    key::{Key, UnknownAlgorithm},
+    record::Signature,
 };
+use crate::Message;
 
 const FUDGE_SECONDS: u16 = 300;
 /// Unsigned messages in a row that a stream may have (section 5.3.1).
@@ -48,7 +49,7 @@ impl TsigError {
 
     /// What the peer says is wrong with our signature.
     pub fn reported_in(message: &Message<'_>) -> Option<Self> {
-        let code = message.signature.as_ref()?.variables.error;
+        let code = message.signature()?.variables.error;
         let known = Self::CODES.iter().find(|(_, known)| *known == code);
         (code != 0).then(|| known.map_or(Self::Malformed, |(error, _)| *error))
     }
@@ -80,8 +81,9 @@ impl Session {
     }
 
     /// Checks a request, and returns the session that signs its replies.
-    pub fn accept(keys: &Keyring, signature: &Signature<'_>, now: u64) -> Result<Self, Rejection> {
-        let (error, session) = match keys.get(&signature.variables.key).map(Self::new) {
+    pub fn accept(keys: &[Key], signature: &Signature<'_>, now: u64) -> Result<Self, Rejection> {
+        let key = keys.iter().find(|key| key.name == *signature.key());
+        let (error, session) = match key.map(Self::new) {
             None => (TsigError::BadKey, None),
             Some(mut session) => match session.check(signature, now) {
                 Ok(()) => return Ok(session),
@@ -127,7 +129,7 @@ impl Session {
 
     /// Checks the next reply. An unsigned one is trusted only once [`Self::is_settled`].
     pub fn verify(&mut self, reply: &Message<'_>, now: u64) -> Result<(), TsigError> {
-        match &reply.signature {
+        match &reply.signature() {
             Some(signature) => self.check(signature, now),
             None if self.is_streaming() && self.unsigned < MAX_UNSIGNED => {
                 self.unsigned += 1;
