@@ -7,7 +7,7 @@ use std::{
 
 use hickory_proto::{
     rr::{self, RData, RecordType, rdata::NULL},
-    serialize::binary::{BinDecoder, BinEncodable, BinEncoder, NameEncoding, Restrict},
+    serialize::binary::{BinDecoder, Restrict},
 };
 use smallvec::SmallVec;
 
@@ -176,19 +176,5 @@ impl From<IpAddr> for Data {
             IpAddr::V4(address) => Self::A(address),
             IpAddr::V6(address) => Self::Aaaa(address),
         }
-    }
-}
-
-impl TryFrom<&RData> for Data {
-    type Error = DataError;
-
-    fn try_from(rdata: &RData) -> Result<Self, DataError> {
-        let mut wire = Vec::new();
-        let mut encoder = BinEncoder::new(&mut wire);
-        encoder.set_name_encoding(NameEncoding::Uncompressed);
-        rdata
-            .emit(&mut encoder)
-            .map_err(|_| DataError::Malformed(rdata.record_type()))?;
-        Self::from_wire(rdata.record_type(), &wire)
     }
 }
