@@ -13,6 +13,8 @@ use dns_names::{
 };
 use fabricdns::config::Config;
 
+pub use self::text::is_large_request;
+
 pub struct Target {
     pub name: &'static str,
     pub run: fn(&[u8]),

@@ -84,7 +84,6 @@ pub const CONTROL: Target = Target {
     run: |input| {
         let site = example_site();
         if let Ok(control::Request::Edit(request)) = control::Request::decode(input)
-            && !is_large(&request)
             && let Ok(plan) = edits::plan(site, &request)
             && plan.changes.len() <= SERVED_STATEMENTS
             && let Ok((inventory, _)) = site.inventory().with_changes(&plan.changes)
@@ -109,12 +108,16 @@ pub const CONTROL: Target = Target {
     },
 };
 
-fn is_large(request: &edits::Request) -> bool {
+/// Whether a control request rightly takes seconds. The search leaves those out; the replay must not.
+pub fn is_large_request(input: &[u8]) -> bool {
     use edits::Request::{AddHosts, RemoveHosts, ResetHosts};
-    let (AddHosts { names, .. } | RemoveHosts { names } | ResetHosts { names }) = request else {
+    let Ok(control::Request::Edit(
+        AddHosts { names, .. } | RemoveHosts { names } | ResetHosts { names },
+    )) = control::Request::decode(input)
+    else {
         return false;
     };
-    hostlist::expand(names).is_ok_and(|names| names.len() > SERVED_STATEMENTS)
+    hostlist::expand(&names).is_ok_and(|names| names.len() > SERVED_STATEMENTS)
 }
 
 pub fn inventory(format: &str, input: &[u8]) {

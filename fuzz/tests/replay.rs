@@ -1,25 +1,49 @@
 //! The quick form of fuzzing: the inputs that once found a fault, and seeded changes to good ones.
 
-use std::{fs, panic, path::Path};
+use std::{fs, path::Path, sync::mpsc, thread, time::Duration};
 
-use fabricdns_fuzz::{TARGETS, Target};
+use fabricdns_fuzz::TARGETS;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-fn survives(target: &Target, input: &[u8]) -> bool {
-    panic::catch_unwind(|| (target.run)(input)).is_ok()
+/// What the fuzzer too counts as a hang.
+const HANG: Duration = Duration::from_secs(120);
+
+fn survives(run: fn(&[u8]), input: &[u8], hang: Duration) -> bool {
+    let ((done, outcome), input) = (mpsc::channel(), input.to_vec());
+    thread::spawn(move || {
+        run(&input);
+        done.send(())
+    });
+    outcome.recv_timeout(hang).is_ok()
+}
+
+#[test]
+fn a_panic_and_a_hang_both_fail_the_replay() {
+    assert!(survives(|_| (), b"", HANG));
+    assert!(!survives(|_| panic!("on purpose"), b"", HANG));
+    assert!(!survives(
+        |_| thread::sleep(HANG),
+        b"",
+        Duration::from_millis(10)
+    ));
 }
 
 /// A kept input is named `TARGET-what-it-shows`.
 #[test]
-fn inputs_that_once_found_a_fault_no_longer_do() {
-    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("kept");
-    for file in fs::read_dir(kept).unwrap().map(Result::unwrap) {
+fn kept_inputs_find_no_fault() {
+    let kept = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("kept")).unwrap();
+    let kept: Vec<_> = kept.map(Result::unwrap).collect();
+    assert!(!kept.is_empty());
+    for file in kept {
         let name = file.file_name().into_string().unwrap();
         let target = TARGETS
             .iter()
             .find(|target| name.starts_with(&format!("{}-", target.name)));
+        let run = target
+            .unwrap_or_else(|| panic!("{name} names no target"))
+            .run;
         assert!(
-            survives(target.unwrap(), &fs::read(file.path()).unwrap()),
+            survives(run, &fs::read(file.path()).unwrap(), HANG),
             "{name}"
         );
     }
@@ -43,7 +67,7 @@ fn changed_inputs_find_no_fault() {
                 }
             }
             assert!(
-                survives(target, &input),
+                survives(target.run, &input, HANG),
                 "{}: {}",
                 target.name,
                 input.escape_ascii()

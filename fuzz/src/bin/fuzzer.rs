@@ -4,7 +4,7 @@
 
 use std::{env, fs, process, sync::OnceLock};
 
-use fabricdns_fuzz::{TARGETS, Target};
+use fabricdns_fuzz::{TARGETS, Target, is_large_request};
 
 static CHOSEN: OnceLock<&Target> = OnceLock::new();
 
@@ -27,5 +27,7 @@ fn choose() -> &'static Target {
 }
 
 libfuzzer_sys::fuzz_target!(init: { CHOSEN.get_or_init(choose); }, |input: &[u8]| {
-    (CHOSEN.get_or_init(choose).run)(input);
+    if !is_large_request(input) {
+        (CHOSEN.get_or_init(choose).run)(input);
+    }
 });
