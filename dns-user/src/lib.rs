@@ -1,18 +1,47 @@
 //! The inside of the `fabricdns` program. It is a library only so that tests, fuzzers and the
 //! packaging can reach it, and has no stable interface.
+//!
+//! The modules are layers. Each may use only those above it, which `cargo xtask lint` checks.
 #![doc(hidden)]
 
-mod accept;
-pub mod admin;
+// Requests from one task to another.
 mod call;
-pub mod cli;
-pub mod config;
-pub mod daemon;
-pub mod kernel;
+
+// Taking connections from a listening socket.
+mod accept;
+
+// The limits that clients share.
 mod limiter;
-mod publish;
-pub mod remote;
-pub mod serve;
-pub mod sources;
+
+// The settings, as plain data.
+pub mod config;
+
+// What the daemon says about itself.
 mod status;
+
+// Clients of network services.
+mod remote;
+
+// The state directory, and the edits in etcd.
 pub mod storage;
+
+// BPF maps and programs, and the links that they are on.
+pub mod kernel;
+
+// Files and services that give names.
+pub mod sources;
+
+// The one owner of the inventory.
+mod publish;
+
+// DNS sockets, the forwarder, transfers and updates.
+pub mod serve;
+
+// The control socket, metrics and diagnosis.
+pub mod admin;
+
+// Wiring, signals and supervision.
+mod daemon;
+
+// One file for each subcommand.
+pub mod cli;

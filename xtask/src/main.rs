@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod demo;
 mod fuzz;
+mod imports;
 mod lint;
 mod package;
 mod run;
@@ -45,8 +46,12 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Check that nothing grows under load, edits and reloads
     Soak(soak::Options),
-    /// Run clippy on every crate, feature and target
-    Lint,
+    /// Check the direction of imports, and run clippy on every crate, feature and target
+    Lint {
+        /// Leave clippy out
+        #[arg(long)]
+        imports_only: bool,
+    },
     /// Write a .deb, an .rpm and a tarball to target/dist
     Package {
         /// Pack this executable instead of building one
@@ -70,7 +75,8 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Soak(options) => soak::run(&options),
-        Task::Lint => lint::run(),
+        Task::Lint { imports_only: true } => imports::check(),
+        Task::Lint { .. } => imports::check().and_then(|()| lint::run()),
         Task::Package { program } => package::write(program).map(drop),
         Task::Vm(options) => vm::run(&options),
     }
