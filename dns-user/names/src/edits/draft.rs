@@ -7,7 +7,7 @@ use dns_wire::{Data, Name, RecordType};
 
 use super::{Plan, notes::Notes, pointers};
 use crate::{
-    inventory::{Changes, Edit, EditedRecord, LimitError, Origin, Record, Zone},
+    inventory::{Changes, Edit, EditedRecord, LimitError, Origin, Zone},
     limits,
     snapshot::Snapshot,
 };
@@ -19,7 +19,7 @@ const BYTES_PER_SET: usize = 64_000;
 /// A compressed owner, type, class, TTL and length.
 const RECORD_OVERHEAD: usize = 12;
 
-pub struct Draft<'a> {
+pub(super) struct Draft<'a> {
     snapshot: &'a Snapshot,
     /// The whole new edit of each name touched. One without sets is dropped.
     edits: HashMap<Name, Edit>,
@@ -29,7 +29,7 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
             edits: HashMap::new(),
@@ -38,20 +38,18 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn snapshot(&self) -> &'a Snapshot {
+    pub(super) fn snapshot(&self) -> &'a Snapshot {
         self.snapshot
     }
 
     /// The records of `name` after the operations so far, from any origin. An apex's SOA and
     /// default NS and the pointer derived from a host are not among them.
-    pub fn records(&self, name: &Name) -> Vec<EditedRecord> {
+    pub(super) fn records(&self, name: &Name) -> Vec<EditedRecord> {
         let inventory = self.snapshot.inventory();
         let edit = (self.edits.get(name)).or_else(|| inventory.edits().get(name.wire()));
-        let is_derived =
-            |r: &&Record| !matches!(r.origin, Origin::Statement { .. } | Origin::Edit { .. });
         let derived = inventory.served().stated(name.wire()).iter();
         let below = (inventory.sourced().stated(name.wire()).iter())
-            .chain(derived.filter(is_derived))
+            .chain(derived.filter(|record| !record.is_stated()))
             .filter(|record| {
                 edit.is_none_or(|edit| {
                     !edit.covers(record.data.record_type())
@@ -74,12 +72,12 @@ impl<'a> Draft<'a> {
     }
 
     /// Makes these the records of one type, whatever the sources say now or later.
-    pub fn set(&mut self, name: &Name, record_type: RecordType, records: Vec<EditedRecord>) {
+    pub(super) fn set(&mut self, name: &Name, record_type: RecordType, records: Vec<EditedRecord>) {
         self.edit(name).sets.insert(record_type.into(), records);
     }
 
     /// Takes away the records of these types, and leaves a mask only where one is needed.
-    pub fn remove(&mut self, name: &Name, record_types: &[RecordType]) {
+    pub(super) fn remove(&mut self, name: &Name, record_types: &[RecordType]) {
         for &record_type in record_types {
             self.set(name, record_type, Vec::new());
             self.removed.push((name.clone(), record_type));
@@ -87,7 +85,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Gives the records of these types back to the sources.
-    pub fn release(&mut self, name: &Name, record_types: &[RecordType]) {
+    pub(super) fn release(&mut self, name: &Name, record_types: &[RecordType]) {
         for &record_type in record_types {
             self.edit(name).sets.remove(&record_type.into());
         }
@@ -110,7 +108,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Checks the result, and leaves out the names whose edit stays as it is.
-    pub fn finish(mut self) -> Result<Plan> {
+    pub(super) fn finish(mut self) -> Result<Plan> {
         self.keep_needed_masks()?;
         let of_names = self.changes();
         pointers::keep(&mut self, &of_names);

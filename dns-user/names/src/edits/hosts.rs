@@ -8,8 +8,9 @@ use dns_wire::{Data, Name, RecordType};
 use super::{
     aliases::MovingAliases,
     draft::{ADDRESS_TYPES, Draft},
+    rrsets,
 };
-use crate::inventory::{EditedRecord, Origin, Role, unusable_kind};
+use crate::inventory::{EditedRecord, Role, unusable_kind};
 
 /// A name with all the addresses that it is to have.
 pub(super) struct Host {
@@ -115,8 +116,7 @@ fn has(records: &[EditedRecord], address: IpAddr) -> bool {
 /// Decides both families, so that no address of a source stays beside the new ones.
 pub(super) fn set_addresses(draft: &mut Draft, name: &Name, records: &[EditedRecord]) {
     for family in ADDRESS_TYPES {
-        let set = records.iter().filter(|r| r.data.record_type() == family);
-        draft.set(name, family, set.cloned().collect());
+        draft.set(name, family, rrsets::of_type(records, family));
     }
 }
 
@@ -141,7 +141,7 @@ fn remark_on(draft: &mut Draft, host: &Host, named: &HashSet<&Name>) {
     for address in addresses(&host.records) {
         if let Some((other, claim)) = table.holders(address).next()
             && claim.role == Role::Host
-            && matches!(claim.origin, Origin::Statement { .. } | Origin::Edit { .. })
+            && claim.is_stated()
             && !named.contains(other)
             && host.records.iter().any(|record| record.role == Role::Host)
         {

@@ -1,4 +1,4 @@
-//! What the `host` and `record` commands mean: from a request to the changes that it makes.
+//! What the `host` and `record` commands and dynamic updates mean: the changes that they make.
 
 mod aliases;
 mod draft;
@@ -7,14 +7,17 @@ mod import;
 mod notes;
 mod pointers;
 mod records;
+mod rrsets;
 mod runs;
 #[cfg(test)]
 mod tests;
+pub mod update;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use self::{aliases::aliases_of, draft::Draft, import::Import, records::record_name};
+use self::draft::Draft;
+pub use self::{aliases::aliases_of, import::Import, records::record_name};
 use crate::{
     inventory::{Changes, Reading},
     snapshot::Snapshot,

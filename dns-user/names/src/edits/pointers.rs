@@ -65,3 +65,21 @@ fn would_lose(draft: &Draft, name: &Name, address: IpAddr, role: Role) -> bool {
         && !draft.decides(&reverse, RecordType::PTR)
         && !matches!(zone, Some((_, Zone::Replica { .. } | Zone::Expired)))
 }
+
+/// A controller that deletes a PTR before its host leaves a mask, which would otherwise stay for
+/// ever and hide the PTR of the address's next host.
+pub(super) fn drop_idle_mask(draft: &mut Draft<'_>, address: IpAddr) {
+    let (inventory, name) = (draft.snapshot().inventory(), reverse::name(address));
+    let edit = inventory.edits().get(name.wire());
+    let pointers = edit.and_then(|edit| edit.sets.get(&RecordType::PTR.into()));
+    let keeps_address = |host: &Name| {
+        let records = draft.records(host);
+        records.iter().any(|r| r.data.address() == Some(address))
+    };
+    if pointers.is_some_and(Vec::is_empty)
+        && inventory.sourced().stated(name.wire()).is_empty()
+        && !(inventory.served().holders(address)).any(|(host, _)| keeps_address(host))
+    {
+        draft.release(&name, &[RecordType::PTR]);
+    }
+}

@@ -5,10 +5,13 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, bail};
 use dns_wire::{Data, Name, RecordType, reverse};
 
-use super::draft::{ADDRESS_TYPES, Draft};
+use super::{
+    draft::{ADDRESS_TYPES, Draft},
+    rrsets,
+};
 use crate::{
     formats::record::{parse_line, parse_type},
-    inventory::{EditedRecord, Role},
+    inventory::EditedRecord,
 };
 
 /// Reads a name as the `record` commands take it. One without a dot is in the domain, as are `@`
@@ -77,33 +80,19 @@ pub(super) fn add(draft: &mut Draft, text: &str) -> Result<()> {
             snapshot.domain()
         );
     }
-    let mut set = draft.records(&name);
-    if let Some(other) = (set.iter()).find(|r| r.data != data && !r.data.can_join(&data)) {
-        let other = other.data.record_type();
+    let mut records = draft.records(&name);
+    if record_type == RecordType::NS {
+        let default = rrsets::default_ns(snapshot, &name, &records);
+        records.extend(default.map(|data| EditedRecord::plain(data, None)));
+    }
+    let ttl = ttl.or_else(|| records.iter().find(|record| record.is(record_type))?.ttl);
+    if let Err(other) = rrsets::insert(&mut records, EditedRecord::plain(data, ttl)) {
         bail!(
             "{name} has a record of type {other}, and a CNAME stands alone; \
              first run `fabricdns record remove {name} {other}`"
         );
     }
-    set.retain(|record| record.data.record_type() == record_type);
-    let plain = |data| EditedRecord {
-        data,
-        ttl: None,
-        role: Role::Plain,
-    };
-    if set.is_empty() && record_type == RecordType::NS {
-        // A second name server joins the apex's default one.
-        let served = snapshot.records(&name).into_iter();
-        let served = served.map(|(_, data)| data.into_owned());
-        set.extend(served.filter(|d| matches!(d, Data::Ns(_))).map(plain));
-    }
-    if set.iter().all(|record| record.data != data) {
-        set.push(plain(data));
-    }
-    // The records of one type share a TTL (RFC 2181 section 5.2).
-    let ttl = ttl.or(set.first().and_then(|first| first.ttl));
-    set.iter_mut().for_each(|record| record.ttl = ttl);
-    draft.set(&name, record_type, set);
+    draft.set(&name, record_type, rrsets::of_type(&records, record_type));
     if record_type != RecordType::PTR {
         draft.note_if_foreign(&name);
     }
@@ -119,8 +108,7 @@ pub(super) fn remove(draft: &mut Draft, name: &str, record_type: Option<&str>) -
         .map(|record| record.data.record_type())
         .filter(|&found| wanted.is_none_or(|wanted| wanted == found))
         .collect();
-    let zone = snapshot.table().zone_of(name.wire());
-    let is_apex = zone.is_some_and(|(apex, _)| *apex == name);
+    let is_apex = rrsets::is_apex(snapshot, &name);
     if is_apex && wanted == Some(RecordType::SOA) {
         bail!("{name} is the apex of a zone, which cannot be without its SOA record");
     }

@@ -211,12 +211,10 @@ impl Inventory {
                 rule.to
             )
         })?;
-        let is_stated =
-            |r: &Record| matches!(r.origin, Origin::Statement { .. } | Origin::Edit { .. });
         match self
             .served
             .holders(derived)
-            .find(|(_, claim)| is_stated(claim))
+            .find(|(_, claim)| claim.is_stated())
         {
             None => Ok(derived),
             Some((other, claim)) => {

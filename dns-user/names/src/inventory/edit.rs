@@ -40,3 +40,14 @@ pub struct EditedRecord {
     pub ttl: Option<u32>,
     pub role: Role,
 }
+
+impl EditedRecord {
+    pub(crate) fn plain(data: Data, ttl: Option<u32>) -> Self {
+        let role = Role::Plain;
+        Self { data, ttl, role }
+    }
+
+    pub(crate) fn is(&self, record_type: RecordType) -> bool {
+        self.data.record_type() == record_type
+    }
+}

@@ -38,6 +38,11 @@ pub enum Origin {
 }
 
 impl Record {
+    /// Whether a source or an edit gives it in so many words. Otherwise it is derived.
+    pub(crate) fn is_stated(&self) -> bool {
+        matches!(self.origin, Origin::Statement { .. } | Origin::Edit { .. })
+    }
+
     /// A claim is the PTR that a host offers for its address. Only the first is served.
     fn is_claim(&self) -> bool {
         self.role != Role::Plain && matches!(self.data, Data::Ptr(_))

@@ -1,16 +1,17 @@
-//! Dynamic updates (RFC 2136). Section numbers in this folder are that RFC's.
+//! Dynamic updates (RFC 2136). Section numbers here are that RFC's.
 
-mod operations;
-mod owner;
-mod prerequisites;
 #[cfg(test)]
 mod tests;
 
 use dns_names::{
+    edits::update::{Operation, Operations, Prerequisite, Prerequisites},
     inventory::{Changes, LimitError, Zone},
     snapshot::Snapshot,
 };
-use dns_wire::{DataError, Entry, Message, Name, Record, RecordType, ResponseCode};
+use dns_wire::{
+    CLASS_ANY, CLASS_IN, CLASS_NONE, DataError, Entry, Message, Name, Record, RecordType,
+    ResponseCode,
+};
 
 use super::exchange::{Exchange, Refusal};
 use crate::publish::Editor;
@@ -53,7 +54,7 @@ impl Update {
             }
             Err(error) => match error.downcast::<Refusal>() {
                 // Controllers probe with prerequisites, so a failed one is no cause for a warning.
-                Ok(refusal) if prerequisites::is_unmet(refusal.code) => {
+                Ok(refusal) if is_unmet(refusal.code) => {
                     exchange.conclude(refusal.code);
                 }
                 Ok(refusal) => exchange.refuse(refusal),
@@ -69,8 +70,23 @@ impl Update {
 
     fn plan(&self, snapshot: &Snapshot) -> Result<Changes, Refusal> {
         check_zone(snapshot, &self.zone)?;
-        prerequisites::check(snapshot, &self.zone, &self.prerequisites)?;
-        operations::plan(snapshot, &self.zone, &self.operations)
+        let mut prerequisites = Prerequisites::new(snapshot);
+        for item in &self.prerequisites {
+            if item.ttl != 0 {
+                return Err(item.malformed());
+            }
+            item.check_within(snapshot, &self.zone)?;
+            let met = prerequisites.require(&item.name, item.record_type, item.prerequisite()?);
+            met.map_err(unmet)?;
+        }
+        prerequisites.finish().map_err(unmet)?;
+        let mut operations = Operations::new(snapshot);
+        for item in &self.operations {
+            item.check_within(snapshot, &self.zone)?;
+            let applied = operations.apply(&item.name, item.operation()?);
+            applied.map_err(|reason| item.refusal(ResponseCode::Refused, reason))?;
+        }
+        operations.finish().map_err(Refusal::forbidden)
     }
 }
 
@@ -87,6 +103,15 @@ pub fn check_zone(snapshot: &Snapshot, zone: &Name) -> Result<(), Refusal> {
     }
 }
 
+fn unmet(code: ResponseCode) -> Refusal {
+    Refusal::new(code, "a prerequisite is not met")
+}
+
+fn is_unmet(code: ResponseCode) -> bool {
+    use ResponseCode::{NXDomain, NXRRSet, YXDomain, YXRRSet};
+    matches!(code, NXDomain | NXRRSet | YXDomain | YXRRSet)
+}
+
 impl Item {
     fn new(entry: Entry<'_>) -> Self {
         Self {
@@ -96,6 +121,42 @@ impl Item {
             ttl: entry.ttl,
             has_data: entry.has_data(),
             record: entry.to_record(),
+        }
+    }
+
+    /// Section 2.4.
+    fn prerequisite(&self) -> Result<Prerequisite<'_>, Refusal> {
+        match (self.class, &self.record) {
+            (CLASS_ANY, _) if !self.has_data => Ok(Prerequisite::Present),
+            (CLASS_NONE, _) if !self.has_data => Ok(Prerequisite::Absent),
+            (CLASS_IN, Ok(record)) => Ok(Prerequisite::Member(&record.data)),
+            // No zone of ours has such a record.
+            (CLASS_IN, Err(DataError::Dname | DataError::Signed(_))) => {
+                Err(unmet(ResponseCode::NXRRSet))
+            }
+            _ => Err(self.malformed()),
+        }
+    }
+
+    /// Section 2.5.
+    fn operation(&self) -> Result<Operation<'_>, Refusal> {
+        use DataError::{Dname, NotData, Signed, TooLong};
+        let (kind, is_bare) = (self.record_type, self.ttl == 0 && !self.has_data);
+        match (self.class, &self.record) {
+            (CLASS_IN, Ok(record)) => {
+                let (data, ttl) = (&record.data, record.ttl);
+                Ok(Operation::Add { data, ttl })
+            }
+            (CLASS_IN, Err(error @ (Dname | Signed(_) | TooLong(_)))) => {
+                Err(self.refusal(ResponseCode::Refused, error))
+            }
+            (CLASS_ANY, _) if is_bare && kind == RecordType::ANY => Ok(Operation::DeleteName),
+            (_, Err(NotData(_))) => Err(self.malformed()),
+            (CLASS_ANY, _) if is_bare => Ok(Operation::DeleteSet(kind)),
+            (CLASS_NONE, Ok(record)) if self.ttl == 0 => Ok(Operation::DeleteRecord(&record.data)),
+            // No name has a record of such a type, so this deletes nothing.
+            (CLASS_NONE, Err(Dname | Signed(_))) if self.ttl == 0 => Ok(Operation::DeleteSet(kind)),
+            _ => Err(self.malformed()),
         }
     }
 

@@ -2,7 +2,6 @@ use ResponseCode::{
     FormErr, NXDomain, NXRRSet, NoError, NotAuth, NotZone, Refused, YXDomain, YXRRSet,
 };
 use dns_names::formats::record::{data_text, parse_line, parse_type};
-use dns_wire::{CLASS_ANY, CLASS_IN, CLASS_NONE};
 
 use super::*;
 use crate::serve::transfer::fixture::{inventory, name};
