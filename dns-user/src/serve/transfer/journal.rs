@@ -16,12 +16,12 @@ use dns_wire::{Data, Name, Record, RecordType};
 const JOURNAL_BYTES: usize = 8 << 20;
 
 /// A snapshot with its catalog. Every transfer is answered from one of these.
-pub struct Edition {
+pub struct ZoneSet {
     pub snapshot: Arc<Snapshot>,
     pub members: Members,
 }
 
-impl Edition {
+impl ZoneSet {
     fn new(snapshot: Arc<Snapshot>) -> Arc<Self> {
         let members = catalog::members(&snapshot);
         Arc::new(Self { snapshot, members })
@@ -72,7 +72,7 @@ pub struct Step {
 }
 
 impl Step {
-    fn begin(zone: &Name, old: &Edition, new: &Edition) -> Option<Self> {
+    fn begin(zone: &Name, old: &ZoneSet, new: &ZoneSet) -> Option<Self> {
         Some(Self {
             zone: zone.clone(),
             from: old.serial(zone)?,
@@ -117,7 +117,7 @@ impl Step {
 
 /// Holds records, and no snapshot but the newest.
 pub struct Journal {
-    edition: Arc<Edition>,
+    zone_set: Arc<ZoneSet>,
     steps: VecDeque<Arc<Step>>,
     size: usize,
     capacity: usize,
@@ -130,23 +130,23 @@ impl Journal {
 
     fn with_capacity(snapshot: Arc<Snapshot>, capacity: usize) -> Self {
         Self {
-            edition: Edition::new(snapshot),
+            zone_set: ZoneSet::new(snapshot),
             steps: VecDeque::new(),
             size: 0,
             capacity,
         }
     }
 
-    pub fn edition(&self) -> &Arc<Edition> {
-        &self.edition
+    pub fn zone_set(&self) -> &Arc<ZoneSet> {
+        &self.zone_set
     }
 
     pub fn advance(&mut self, snapshot: Arc<Snapshot>) {
-        if Arc::ptr_eq(&snapshot, &self.edition.snapshot) {
+        if Arc::ptr_eq(&snapshot, &self.zone_set.snapshot) {
             return;
         }
-        let old = std::mem::replace(&mut self.edition, Edition::new(snapshot));
-        let Some(steps) = steps_between(&old, &self.edition, self.capacity) else {
+        let old = std::mem::replace(&mut self.zone_set, ZoneSet::new(snapshot));
+        let Some(steps) = steps_between(&old, &self.zone_set, self.capacity) else {
             self.steps.clear();
             self.size = 0;
             return;
@@ -170,17 +170,17 @@ impl Journal {
         let reached = steps.iter().try_fold(serial, |serial, step| {
             (step.from == serial && is_newer(step.to, serial)).then_some(step.to)
         });
-        (reached? == self.edition.serial(zone)?).then_some(steps)
+        (reached? == self.zone_set.serial(zone)?).then_some(steps)
     }
 }
 
 /// `None` if they would be larger than `capacity`.
-fn steps_between(old: &Edition, new: &Edition, capacity: usize) -> Option<Vec<Step>> {
+fn steps_between(old: &ZoneSet, new: &ZoneSet, capacity: usize) -> Option<Vec<Step>> {
     let mut steps = HashMap::new();
     let mut listing = Step::begin(&catalog::APEX, old, new)?;
     let gone = old.members.keys().filter(|z| !new.members.contains_key(*z));
     for zone in new.members.keys().chain(gone) {
-        let sides = [old, new].map(|edition| edition.members.get(zone));
+        let sides = [old, new].map(|zone_set| zone_set.members.get(zone));
         if sides[0] != sides[1] {
             let [before, after] = sides.map(|side| side.map(|s| catalog::member_records(zone, *s)));
             listing.replace(&before.unwrap_or_default(), &after.unwrap_or_default());
@@ -189,13 +189,13 @@ fn steps_between(old: &Edition, new: &Edition, capacity: usize) -> Option<Vec<St
     }
     let mut size = 0;
     for name in new.snapshot.changed_names(&old.snapshot) {
-        let [was_in, is_in] = [old, new].map(|edition| edition.zone_of(&name));
+        let [was_in, is_in] = [old, new].map(|zone_set| zone_set.zone_of(&name));
         for zone in was_in.into_iter().chain(is_in.filter(|_| is_in != was_in)) {
             if !steps.contains_key(zone) {
                 steps.extend(Step::begin(zone, old, new).map(|step| (zone.clone(), step)));
             }
-            let [before, after] = [(old, was_in), (new, is_in)].map(|(edition, home)| {
-                let records = edition.records(&name).filter(|_| home == Some(zone));
+            let [before, after] = [(old, was_in), (new, is_in)].map(|(zone_set, home)| {
+                let records = zone_set.records(&name).filter(|_| home == Some(zone));
                 records.collect::<Vec<_>>()
             });
             let step = steps.get_mut(zone);
@@ -219,7 +219,7 @@ mod tests {
         let first = Snapshot::first(inventory(versions[0]), 1);
         let mut journal = Journal::with_capacity(Arc::new(first), capacity);
         for (serial, hosts) in (2..).zip(&versions[1..]) {
-            let next = journal.edition.snapshot.next(inventory(hosts), serial);
+            let next = journal.zone_set.snapshot.next(inventory(hosts), serial);
             journal.advance(Arc::new(next));
         }
         journal

@@ -91,18 +91,18 @@ impl Service {
         listen: &watch::Receiver<Vec<SocketAddr>>,
     ) -> Option<Infallible> {
         let mut changes = self.served.changes();
-        let editions = watch::Sender::new(self.primary.edition().await.ok()?);
+        let zone_sets = watch::Sender::new(self.primary.zone_set().await.ok()?);
         let mut notifiers = JoinSet::new();
         for &target in &access.transfer.notify {
             let notifier = Notifier::new(target, access.transfer_keys(), listen.clone());
-            notifiers.spawn(notifier.run(editions.subscribe()));
+            notifiers.spawn(notifier.run(zone_sets.subscribe()));
         }
         loop {
             tokio::select! {
                 changed = changes.changed() => changed.ok()?,
                 Some(_) = notifiers.join_next() => return None,
             }
-            editions.send_replace(self.primary.edition().await.ok()?);
+            zone_sets.send_replace(self.primary.zone_set().await.ok()?);
         }
     }
 

@@ -17,7 +17,7 @@ use dns_wire::{
 use hickory_proto::op::OpCode;
 use tokio::{net::UdpSocket, sync::watch, time::timeout};
 
-use super::journal::Edition;
+use super::journal::ZoneSet;
 use crate::remote::dns::connect_udp;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -47,10 +47,10 @@ impl Notifier {
         }
     }
 
-    pub async fn run(mut self, mut editions: watch::Receiver<Arc<Edition>>) {
+    pub async fn run(mut self, mut zone_sets: watch::Receiver<Arc<ZoneSet>>) {
         let mut pause = None;
         loop {
-            let pending = self.pending(&editions.borrow_and_update().clone());
+            let pending = self.pending(&zone_sets.borrow_and_update().clone());
             pause = match (self.announce(pending).await, pause) {
                 (Ok(()), _) => None,
                 (Err(_), Some(pause)) => Some(LONGEST_PAUSE.min(pause * 2)),
@@ -59,7 +59,7 @@ impl Notifier {
                     Some(FIRST_PAUSE)
                 }
             };
-            let changed = timeout(pause.unwrap_or(Duration::MAX), editions.changed());
+            let changed = timeout(pause.unwrap_or(Duration::MAX), zone_sets.changed());
             if let Ok(Err(_)) = changed.await {
                 return;
             }
@@ -67,12 +67,12 @@ impl Notifier {
     }
 
     /// The SOAs to announce. The catalog comes first, since it brings the new zones.
-    fn pending(&mut self, edition: &Edition) -> Vec<Record> {
-        (self.announced).retain(|zone, serial| edition.serial(zone) == Some(*serial));
-        let zones = [&*catalog::APEX].into_iter().chain(edition.members.keys());
+    fn pending(&mut self, zone_set: &ZoneSet) -> Vec<Record> {
+        (self.announced).retain(|zone, serial| zone_set.serial(zone) == Some(*serial));
+        let zones = [&*catalog::APEX].into_iter().chain(zone_set.members.keys());
         zones
-            .filter(|zone| !self.announced.contains_key(*zone) && edition.serial(zone).is_some())
-            .map(|zone| edition.soa(zone))
+            .filter(|zone| !self.announced.contains_key(*zone) && zone_set.serial(zone).is_some())
+            .map(|zone| zone_set.soa(zone))
             .collect()
     }
 

@@ -12,7 +12,7 @@ use tokio::{task, time::timeout};
 
 use super::{
     exchange::{Exchange, Gone, Refusal},
-    journal::{Edition, Journal, Step},
+    journal::{Journal, Step, ZoneSet},
 };
 use crate::{
     limiter::{Limiter, Share},
@@ -42,8 +42,8 @@ impl Primary {
     }
 
     /// What is served now.
-    pub async fn edition(self: &Arc<Self>) -> Result<Arc<Edition>, Refusal> {
-        self.consult(|journal| journal.edition().clone()).await
+    pub async fn zone_set(self: &Arc<Self>) -> Result<Arc<ZoneSet>, Refusal> {
+        self.consult(|journal| journal.zone_set().clone()).await
     }
 
     pub async fn forget(self: &Arc<Self>) {
@@ -106,18 +106,18 @@ impl Primary {
             let limit = format!("at most {total} transfers run at once, {own} for one client");
             Refusal::new(ResponseCode::ServFail, limit)
         })?;
-        let (zone, edition) = (exchange.name.clone(), self.edition().await?);
-        serial_of(&edition, &zone)?;
+        let (zone, zone_set) = (exchange.name.clone(), self.zone_set().await?);
+        serial_of(&zone_set, &zone)?;
         let records: Box<dyn Iterator<Item = Record> + Send> = if zone == *catalog::APEX {
-            Box::new(catalog::records(&edition.members))
+            Box::new(catalog::records(&zone_set.members))
         } else {
             // The first call walks every name, which must not hold up a thread that answers.
-            let (snapshot, apex) = (edition.snapshot.clone(), zone.clone());
+            let (snapshot, apex) = (zone_set.snapshot.clone(), zone.clone());
             let _ = task::spawn_blocking(move || snapshot.zone_names(&apex).len()).await;
-            let names = edition.snapshot.zone_names(&zone).iter();
-            Box::new(names.flat_map(|name| edition.records(name)))
+            let names = zone_set.snapshot.zone_names(&zone).iter();
+            Box::new(names.flat_map(|name| zone_set.records(name)))
         };
-        let soa = edition.soa(&zone);
+        let soa = zone_set.soa(&zone);
         let sending = exchange.stream(iter::once(soa.clone()).chain(records).chain([soa]));
         Ok(timeout(TRANSFER_TIMEOUT, sending)
             .await
@@ -126,15 +126,15 @@ impl Primary {
 
     /// Answers an ordinary question about a name in the catalog, such as a secondary's for its SOA.
     pub async fn answer_catalog(self: Arc<Self>, exchange: Exchange) {
-        let edition = match self.edition().await {
-            Ok(edition) => edition,
+        let zone_set = match self.zone_set().await {
+            Ok(zone_set) => zone_set,
             Err(refusal) => return exchange.refuse(refusal),
         };
-        let soa = [edition.soa(&catalog::APEX)];
+        let soa = [zone_set.soa(&catalog::APEX)];
         let records = soa
             .iter()
             .cloned()
-            .chain(catalog::records(&edition.members));
+            .chain(catalog::records(&zone_set.members));
         let mut within = records.filter(|r| r.name.is_within(&exchange.name));
         let mut code = ResponseCode::NXDomain;
         let wanted = exchange.query.record_type();
@@ -155,16 +155,16 @@ impl Primary {
 type Plan = (Record, Option<Vec<Arc<Step>>>);
 
 fn plan(journal: &Journal, zone: &Name, held: Option<u32>) -> Result<Plan, Refusal> {
-    let serial = serial_of(journal.edition(), zone)?;
+    let serial = serial_of(journal.zone_set(), zone)?;
     let steps = held.and_then(|held| match held == serial || is_newer(held, serial) {
         true => Some(Vec::new()),
         false => journal.since(zone, held),
     });
-    Ok((journal.edition().soa(zone), steps))
+    Ok((journal.zone_set().soa(zone), steps))
 }
 
-fn serial_of(edition: &Edition, zone: &Name) -> Result<u32, Refusal> {
-    let refusal = || match edition.snapshot.table().zone_at(zone.wire()) {
+fn serial_of(zone_set: &ZoneSet, zone: &Name) -> Result<u32, Refusal> {
+    let refusal = || match zone_set.snapshot.table().zone_at(zone.wire()) {
         Some(Zone::Expired) => Refusal::new(ResponseCode::ServFail, "our copy has expired"),
         Some(Zone::Partial(_)) => Refusal::forbidden(
             "only a part of this zone is ours, and a replica would deny the rest; \
@@ -172,7 +172,7 @@ fn serial_of(edition: &Edition, zone: &Name) -> Result<u32, Refusal> {
         ),
         _ => Refusal::new(ResponseCode::NotAuth, "that is not one of our zones"),
     };
-    edition.serial(zone).ok_or_else(refusal)
+    zone_set.serial(zone).ok_or_else(refusal)
 }
 
 /// The SOA alone if there are no steps.
