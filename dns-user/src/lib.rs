@@ -14,7 +14,7 @@ mod accept;
 mod limiter;
 
 // The settings, as plain data.
-pub mod config;
+mod config;
 
 // What the daemon says about itself.
 mod status;
@@ -23,25 +23,28 @@ mod status;
 mod remote;
 
 // The state directory, and the edits in etcd.
-pub mod storage;
+mod storage;
 
 // BPF maps and programs, and the links that they are on.
-pub mod kernel;
+mod kernel;
 
 // Files and services that give names.
-pub mod sources;
+mod sources;
 
 // The one owner of the inventory.
 mod publish;
 
 // DNS sockets, the forwarder, transfers and updates.
-pub mod serve;
+mod serve;
 
 // The control socket, metrics and diagnosis.
-pub mod admin;
+mod admin;
 
 // Wiring, signals and supervision.
 mod daemon;
 
 // One file for each subcommand.
 pub mod cli;
+
+// What the tests and fuzzers reach.
+pub mod testing;

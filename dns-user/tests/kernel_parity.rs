@@ -13,7 +13,7 @@ use dns_names::{
     snapshot::Snapshot,
 };
 use dns_wire::{Name, RecordType};
-use fabricdns::{
+use fabricdns::testing::{
     kernel,
     kernel::{Endpoint, Kernel, Outcome, Reach},
 };

@@ -11,7 +11,7 @@ use dns_names::{
     inventory::{Inventory, Layer, LayerKind, Reading, Rules},
     snapshot::Snapshot,
 };
-use fabricdns::config::Config;
+use fabricdns::testing::Config;
 
 pub use self::text::is_large_request;
 
@@ -60,7 +60,7 @@ fn serve(reading: Reading) -> Option<Snapshot> {
     };
     let inventory = Inventory::merge(Rules::from(&Config::default()), vec![layer], []).ok()?;
     let snapshot = Snapshot::first(inventory, 1);
-    fabricdns::kernel::Image::of(&snapshot);
+    fabricdns::testing::kernel::Image::of(&snapshot);
     Some(snapshot)
 }
 

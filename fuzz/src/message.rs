@@ -1,7 +1,7 @@
 //! What other servers send: upstreams' replies, transfers and updates.
 
 use dns_wire::{Message, Query, Record, RecordType, Reply, ResponseCode, Transport};
-use fabricdns::serve::forward::message::{Key, Request};
+use fabricdns::testing::{Key, Request};
 
 use crate::Target;
 

@@ -12,7 +12,7 @@ use dns_ebpf::{
 };
 use dns_names::responder::{Policy, Transport, respond};
 use dns_wire::Name;
-use fabricdns::{
+use fabricdns::testing::{
     kernel,
     kernel::{Endpoint, Image, Reach},
 };

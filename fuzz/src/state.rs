@@ -1,7 +1,7 @@
 //! The files of the state directory.
 
 use dns_names::{edits, edits::Request};
-use fabricdns::storage::{copy, journal};
+use fabricdns::testing::{copy, journal};
 
 use crate::{Target, example_site, serve};
 

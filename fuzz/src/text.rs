@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use dns_names::{edits, formats, formats::hostlist, inventory::Reading};
-use fabricdns::{admin::control, config, config::Config, sources::smd};
+use fabricdns::testing::{Config, ControlRequest, omnia, parse_smd};
 
 use crate::{Target, example_site, serve};
 
@@ -28,7 +28,7 @@ pub const SMD: Target = Target {
             && let Ok(pattern) = String::from_utf8_lossy(pattern).parse()
         {
             serve_if_small(
-                smd::parse(components, interfaces, &pattern, example_site().domain()).ok(),
+                parse_smd(components, interfaces, &pattern, example_site().domain()).ok(),
             );
         }
     },
@@ -54,7 +54,7 @@ pub const SKYDNS: Target = Target {
             .iter()
             .map(|&[key, value]| (key, value))
             .collect();
-        serve_if_small(fabricdns::sources::etcd::parse(&pairs, example_site().domain()).ok());
+        serve_if_small(fabricdns::testing::parse_skydns(&pairs, example_site().domain()).ok());
     },
     seeds: || {
         let lines = [
@@ -73,7 +73,7 @@ pub const CONFIG: Target = Target {
     name: "config",
     run: |input| {
         if let Ok(text) = formats::decode(input) {
-            config::omnia::parse(&text);
+            omnia::parse(&text);
         }
     },
     seeds: || vec![include_bytes!("../../examples/dns_config.yml").into()],
@@ -83,7 +83,7 @@ pub const CONTROL: Target = Target {
     name: "control",
     run: |input| {
         let site = example_site();
-        if let Ok(control::Request::Edit(request)) = control::Request::decode(input)
+        if let Ok(ControlRequest::Edit(request)) = ControlRequest::decode(input)
             && let Ok(plan) = edits::plan(site, &request)
             && plan.changes.len() <= SERVED_STATEMENTS
             && let Ok((inventory, _)) = site.inventory().with_changes(&plan.changes)
@@ -111,9 +111,9 @@ pub const CONTROL: Target = Target {
 /// Whether a control request rightly takes seconds. The search leaves those out; the replay must not.
 pub fn is_large_request(input: &[u8]) -> bool {
     use edits::Request::{AddHosts, RemoveHosts, ResetHosts};
-    let Ok(control::Request::Edit(
+    let Ok(ControlRequest::Edit(
         AddHosts { names, .. } | RemoveHosts { names } | ResetHosts { names },
-    )) = control::Request::decode(input)
+    )) = ControlRequest::decode(input)
     else {
         return false;
     };

@@ -7,7 +7,7 @@ pub const SOURCE_BYTES: u64 = 512 << 20;
 /// Names from one hostlist.
 pub const HOSTLIST_NAMES: usize = 1 << 20;
 /// Files that include one another.
-pub const INCLUDE_DEPTH: usize = 16;
+pub(crate) const INCLUDE_DEPTH: usize = 16;
 /// Levels of YAML and JSON.
 pub const NESTING_DEPTH: usize = 128;
 /// Open TCP connections.

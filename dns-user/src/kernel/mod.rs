@@ -24,7 +24,7 @@ pub use self::{
     programs::Programs,
     settings::{Endpoint, Reach, settings},
     tables::Tables,
-    trace::{Batch, KernelEvent, Tracer},
+    trace::{KernelEvent, Tracer},
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));

@@ -1,7 +1,7 @@
 use std::{fs::File, path::Path};
 
 use dns_names::limits;
-use fabricdns::sources::read_file;
+use fabricdns::testing::read_file;
 use nix::{sys::stat::Mode, unistd::mkfifo};
 
 use crate::{domain, error, read, read_files};

@@ -18,7 +18,7 @@ use dns_names::{
     inventory::{Reading, Role},
 };
 use dns_wire::Name;
-use fabricdns::sources::{Disk, read_file};
+use fabricdns::testing::{Disk, read_file};
 
 /// A reading as short lines, with the domain left out.
 #[derive(Debug, PartialEq)]

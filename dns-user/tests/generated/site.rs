@@ -10,7 +10,7 @@ use dns_names::inventory::{
     Role, Rules,
 };
 use dns_wire::{Data, Name, RecordType, Soa, reverse};
-use fabricdns::config::Config;
+use fabricdns::testing::Config;
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
 pub struct Site {

@@ -16,8 +16,9 @@ pub mod update;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::aliases::aliases_of;
 use self::draft::Draft;
-pub use self::{aliases::aliases_of, import::Import, records::record_name};
+pub use self::{import::Import, records::record_name};
 use crate::{
     inventory::{Changes, Reading},
     snapshot::Snapshot,

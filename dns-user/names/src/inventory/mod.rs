@@ -163,7 +163,7 @@ impl Inventory {
     }
 
     /// The name of the source of a record: a layer's name, `edit`, `fabric` or `server`.
-    pub fn source_name(&self, origin: Origin) -> &str {
+    pub(crate) fn source_name(&self, origin: Origin) -> &str {
         match origin {
             Origin::Statement { layer, .. } | Origin::Reference { layer, .. } => {
                 self.layers.get(layer as usize).map_or("", |l| &l.name)

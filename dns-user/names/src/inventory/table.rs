@@ -149,7 +149,7 @@ impl Table {
         self.totals[1]
     }
 
-    pub fn has_ns_records(&self) -> bool {
+    pub(crate) fn has_ns_records(&self) -> bool {
         self.totals[2] > 0
     }
 
@@ -182,7 +182,7 @@ impl Table {
     }
 
     /// Whether other names lie below this one.
-    pub fn has_descendants(&self, wire: &[u8]) -> bool {
+    pub(crate) fn has_descendants(&self, wire: &[u8]) -> bool {
         let own_hold = u32::from(self.zones.get(wire).is_some());
         self.get(wire).is_some_and(|node| node.holds > own_hold)
     }

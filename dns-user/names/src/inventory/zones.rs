@@ -181,7 +181,7 @@ impl Table {
     }
 
     /// Visits the apex of each zone that is absent or different in `other`.
-    pub fn zone_differences(&self, other: &Self, mut visit: impl FnMut(&Name)) {
+    pub(crate) fn zone_differences(&self, other: &Self, mut visit: impl FnMut(&Name)) {
         let (ours, theirs) = (&self.zones.by_apex, &other.zones.by_apex);
         ours.compare(theirs, |apex, ours, theirs| {
             if ours != theirs {

@@ -62,9 +62,4 @@ impl Reason {
             Forwarded | Cached | Stale | UpstreamFailed | ForwardLimit
         )
     }
-
-    /// Whether the message got no reply.
-    pub fn is_ignored(self) -> bool {
-        matches!(self, Self::NotAQuery | Self::BadAddress)
-    }
 }

@@ -48,7 +48,7 @@ impl TsigError {
     ];
 
     /// What the peer says is wrong with our signature.
-    pub fn reported_in(message: &Message<'_>) -> Option<Self> {
+    pub(crate) fn reported_in(message: &Message<'_>) -> Option<Self> {
         let code = message.signature()?.variables.error;
         let known = Self::CODES.iter().find(|(_, known)| *known == code);
         (code != 0).then(|| known.map_or(Self::Malformed, |(error, _)| *error))

@@ -1,0 +1,17 @@
+//! What `fuzz` and the tests of this package use. All else is private, so dead code shows.
+
+#[cfg(feature = "etcd")]
+pub use crate::sources::etcd::parse as parse_skydns;
+pub use crate::{
+    admin::control::Request as ControlRequest,
+    config::{Config, omnia},
+    serve::forward::message::{Key, Request},
+    sources::{Disk, read_file, smd::parse as parse_smd},
+    storage::{copy, journal},
+};
+
+pub mod kernel {
+    pub use crate::kernel::{
+        Endpoint, Image, Kernel, Outcome, Reach, load, settings, would_answer,
+    };
+}
