@@ -13,6 +13,12 @@ mod accept;
 // The limits that clients share.
 mod limiter;
 
+// Stopping tasks between two pieces of work.
+mod gate;
+
+// Sockets that an earlier daemon has left.
+mod inherited;
+
 // The settings, as plain data.
 mod config;
 

@@ -241,6 +241,19 @@ impl Daemon {
         errors.map(str::to_owned).collect()
     }
 
+    /// Has `serve --replace` take its place, and asserts that it then exits with status 0.
+    #[track_caller]
+    pub fn replace(&mut self) {
+        let successor = self.serve().arg("--replace").background();
+        let mut old = std::mem::replace(&mut self.process, successor);
+        eventually("the old daemon ends", || {
+            assert_eq!(self.process.exit_status(), None);
+            old.exit_status().is_some()
+        });
+        assert!(old.wait().success(), "{}", old.log());
+        self.wait_until_ready();
+    }
+
     /// Ends it with a signal, unless it has ended already, and starts it on the same files.
     #[track_caller]
     pub fn restart(&mut self, signal: Signal) {

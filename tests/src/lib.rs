@@ -36,7 +36,7 @@ pub use lab::{Lab, connect};
 pub use machine::Machine;
 pub use nix::sys::signal::Signal;
 pub use process::{Finished, Process, Run};
-pub use replication::TestKey;
+pub use replication::{TestKey, addition};
 pub use scratch::Scratch;
 pub use tools::{fabricdns, find_tool, tool, tools_dir, workspace_dir};
 pub use upstream::{Asked, Upstream};

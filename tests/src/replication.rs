@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use hickory_proto::{
-    op::{Message, ResponseCode},
-    rr::{Name, RecordType, TSigner, rdata::tsig::TsigAlgorithm},
+    op::{Message, OpCode, ResponseCode},
+    rr::{Name, RData, Record, RecordType, TSigner, rdata::tsig::TsigAlgorithm},
 };
 
-use crate::{Client, DaemonBuilder, Reply, eventually};
+use crate::{Client, DaemonBuilder, Reply, eventually, question};
 
 /// A TSIG key for hmac-sha256.
 #[derive(Clone, Copy)]
@@ -76,4 +76,14 @@ impl Client {
             })
         });
     }
+}
+
+/// An RFC 2136 update that adds an IPv4 address to a name directly below its zone.
+pub fn addition(name: &str, address: &str) -> Message {
+    let name = Name::from_ascii(format!("{name}.")).expect("the name is valid");
+    let mut update = question(&name.base_name().to_ascii(), RecordType::SOA);
+    update.metadata.op_code = OpCode::Update;
+    let data = RData::A(address.parse().expect("the address is valid"));
+    update.add_authority(Record::from_rdata(name, 60, data));
+    update
 }

@@ -4,6 +4,7 @@ use std::{
     convert::Infallible,
     future,
     net::{self, SocketAddr},
+    os::fd::OwnedFd,
     sync::Arc,
     time::Duration,
 };
@@ -27,6 +28,8 @@ use tokio::{
 use super::{Monitor, prometheus};
 use crate::{
     accept,
+    gate::{Gate, Work},
+    inherited::Inherited,
     limiter::{Limiter, Share, Slot},
 };
 
@@ -38,28 +41,36 @@ const TEXT: HeaderValue = HeaderValue::from_static("text/plain; version=0.0.4; c
 pub struct Listener(net::TcpListener);
 
 impl Listener {
-    pub fn bind(address: SocketAddr) -> Result<Self> {
+    pub fn bind(address: SocketAddr, inherited: &mut Inherited) -> Result<Self> {
+        if let Some(socket) = inherited.tcp(address) {
+            return Ok(Self(socket));
+        }
         net::TcpListener::bind(address)
             .and_then(|socket| socket.set_nonblocking(true).map(|()| Self(socket)))
             .with_context(|| format!("cannot serve metrics on {address} (--metrics)"))
     }
 
-    pub async fn serve(self, monitor: Arc<Monitor>) {
+    pub fn duplicate(&self) -> Result<OwnedFd> {
+        Ok(self.0.try_clone()?.into())
+    }
+
+    pub async fn serve(self, monitor: Arc<Monitor>, gate: Gate) {
         let listener = match TcpListener::from_std(self.0) {
             Ok(listener) => listener,
             Err(error) => return log::error!("cannot serve metrics: {error}"),
         };
         let connections = Limiter::new(CONNECTIONS, Share::All);
         loop {
-            let (stream, _) = accept::next(|| listener.accept()).await;
+            let ((stream, _), mut work) = gate.admit(|| accept::next(|| listener.accept())).await;
+            work.changes_nothing();
             // The oldest makes room, so that idle clients cannot fail a liveness probe.
-            let serve = |slot| serve_connection(stream, monitor.clone(), slot);
+            let serve = |slot| serve_connection(stream, monitor.clone(), (slot, work));
             connections.spawn(None, serve).await;
         }
     }
 }
 
-async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>, _slot: Slot) {
+async fn serve_connection(stream: TcpStream, monitor: Arc<Monitor>, _held: (Slot, Work)) {
     let service = service_fn(|request| {
         let (code, text) = route(&request, &monitor);
         let mut response = Response::new(Full::<Bytes>::from(text));

@@ -17,12 +17,19 @@ SIGHUP reloads. After SIGTERM the kernel answers on for `linger`; Ctrl-C detache
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Take the place of the daemon that is running, if any, without losing a query or an edit
+    #[arg(long)]
+    replace: bool,
     #[command(flatten)]
     settings: Flags,
 }
 
 impl Args {
     pub fn run(self, socket: Option<PathBuf>) -> Result<()> {
-        daemon::serve(self.settings, socket)
+        daemon::serve(daemon::Options {
+            flags: self.settings,
+            socket,
+            replace: self.replace,
+        })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use sd_notify::NotifyState;
 use tokio::sync::watch;
 
-use super::tell_systemd;
+use super::systemd;
 use crate::{config::Config, kernel::Lease, publish::time_left};
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ impl Heartbeat {
         loop {
             self.renew();
             if has_watchdog {
-                tell_systemd(&[NotifyState::Watchdog]);
+                systemd::tell(&[NotifyState::Watchdog]);
             }
             tokio::select! {
                 Ok(()) = self.expiry.changed() => {}

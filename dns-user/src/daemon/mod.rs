@@ -1,16 +1,27 @@
 //! `fabricdns serve`: wires the tasks together, and stops them.
 
+mod handover;
 mod heartbeat;
+mod listeners;
 mod network;
 mod reload;
 mod start;
 mod supervision;
+mod systemd;
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{
+    io, iter,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
+use futures_util::future::OptionFuture;
 use sd_notify::NotifyState;
 use tokio::{
+    net::UnixStream,
     runtime::{self, Runtime},
     signal::unix::{Signal, SignalKind, signal},
     sync::oneshot,
@@ -18,16 +29,33 @@ use tokio::{
     time::timeout,
 };
 
-use self::{heartbeat::Heartbeat, network::Network, supervision::Tasks};
-use crate::{config::Flags, publish::Queue};
+use self::{
+    handover::{Channel, Outcome},
+    heartbeat::Heartbeat,
+    network::Network,
+    supervision::Tasks,
+};
+use crate::{
+    admin::control::SocketFile, call::Calls, config::Flags, gate::Gate, publish::Queue,
+    storage::Directory,
+};
 
 /// How long work in progress may hold up the exit. It may be stuck on a dead file system.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// The same for a start, which has acknowledged nothing.
 const ABANDON_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a stop waits for replies in progress, while later queries wait for the next daemon.
+const REPLY_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Serves until a signal says to stop.
-pub fn serve(flags: Flags, socket: Option<PathBuf>) -> Result<()> {
+pub struct Options {
+    pub flags: Flags,
+    pub socket: Option<PathBuf>,
+    pub replace: bool,
+}
+
+/// Serves until a signal says to stop, or another daemon has taken over.
+pub fn serve(options: Options) -> Result<()> {
+    let inherited = systemd::inherit_sockets();
     supervision::exit_on_panic();
     let runtime = Runtime::new().context("cannot start threads")?;
     let result = runtime.block_on(async {
@@ -37,7 +65,7 @@ pub fn serve(flags: Flags, socket: Option<PathBuf>) -> Result<()> {
         let mut starting = spawn_blocking(|| {
             runtime::Handle::current().block_on(async {
                 tokio::select! {
-                    started = start::start(flags, socket, hangup) => started,
+                    started = start::start(options, inherited, hangup) => started,
                     _ = abandoned => Ok(None),
                 }
             })
@@ -63,17 +91,64 @@ struct Daemon {
     queue: Queue,
     heartbeat: Heartbeat,
     tasks: Tasks,
+    directory: Arc<Directory>,
+    state_dir: PathBuf,
+    /// The control socket's and the metrics' listeners, and the gate of their clients.
+    admin_sockets: Vec<OwnedFd>,
+    commands: Gate,
+    socket_file: Option<SocketFile>,
+    /// The gate of the sources' changes.
+    sources: Gate,
+    is_replaced: bool,
+    successors: Calls<UnixStream, ()>,
 }
 
 impl Daemon {
+    /// Returns once another daemon has taken over.
+    async fn serve(&mut self) -> Result<()> {
+        let mut abandoned: Option<Channel> = None;
+        loop {
+            tokio::select! {
+                failure = self.tasks.failure() => return Err(failure),
+                never = self.network.run() => match never {},
+                Some((successor, _)) = self.successors.recv() => {
+                    match handover::give(self, successor).await? {
+                        Outcome::Replaced => return Ok(()),
+                        Outcome::Abandoned(channel) => abandoned = Some(channel),
+                    }
+                }
+                Some(()) = OptionFuture::from(abandoned.as_mut().map(Channel::closed)) => {
+                    abandoned = None;
+                    let programs = self.network.links.release();
+                    self.network.reattach(programs)?;
+                }
+            }
+        }
+    }
+
+    /// Leaves the connections to the service manager, as the listening sockets are already.
+    async fn finish_replies(&mut self) {
+        let mut connections = self.network.server.leave();
+        let _ = timeout(REPLY_TIMEOUT, self.network.server.work().emptied()).await;
+        let open: Vec<_> = iter::from_fn(|| connections.try_recv().ok()).collect();
+        let between_queries = open.iter().filter(|open| open.input.is_empty());
+        systemd::keep_sockets(between_queries.map(|open| open.stream.as_fd()));
+    }
+
     async fn run(mut self, mut signals: StopSignals) -> Result<()> {
-        tell_systemd(&[NotifyState::Ready]);
+        systemd::tell(&[NotifyState::Ready]);
         let stop = tokio::select! {
-            stop = signals.next() => Ok(stop),
-            failure = self.tasks.failure() => Err(failure),
-            never = self.network.run() => match never {},
-        };
-        tell_systemd(&[NotifyState::Stopping]);
+                    stop = signals.next() => Ok(stop),
+                    served = self.serve() => match served {
+        Ok(()) => return Ok(()),
+                        Err(error) => Err(error),
+                    },
+                };
+        if self.is_replaced {
+            return Ok(());
+        }
+        systemd::tell(&[NotifyState::Stopping]);
+        self.finish_replies().await;
         let _ = timeout(STOP_TIMEOUT, async {
             self.tasks.stop().await;
             self.queue.flush().await
@@ -119,11 +194,5 @@ impl StopSignals {
             _ = self.interrupt.recv() => Stop::Detach,
             _ = self.terminate.recv() => Stop::Linger,
         }
-    }
-}
-
-fn tell_systemd(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(false, states) {
-        log::warn!("cannot notify the service manager: {error}");
     }
 }

@@ -1,14 +1,21 @@
 //! Keeps the sockets, the kernel programs and the forwarder in step with the machine's addresses.
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Result;
 use tokio::{sync::watch, time::sleep};
 
+use super::systemd;
 use crate::{
     call::Calls,
     config::Forward,
-    kernel::links::Links,
+    inherited::Inherited,
+    kernel::{Programs, links::Links},
     publish::{Addresses, Queue},
     serve::{
         Server,
@@ -31,6 +38,7 @@ pub struct Network {
     pub reporter: Reporter,
     pub reconfigurations: Calls<Forward, ()>,
     pub detachments: Calls<(), ()>,
+    pub last_reload: Option<SystemTime>,
 }
 
 impl Network {
@@ -41,7 +49,7 @@ impl Network {
                 () = self.links.changed() => self.update(),
                 () = sleep(BIND_RETRY), if has_unbound => self.update(),
                 Some((forward, reply)) = self.reconfigurations.recv() => {
-                    self.forward = forward;
+                    (self.forward, self.last_reload) = (forward, Some(SystemTime::now()));
                     self.update();
                     let _ = reply.send(Ok(()));
                 }
@@ -52,12 +60,15 @@ impl Network {
 
     pub fn update(&mut self) {
         let mut listen = self.links.listen_addresses();
-        let failures = self.server.listen(&listen);
+        let failures = self.server.listen(&listen, &mut Inherited::default());
         let unbound: Vec<_> = failures.iter().map(|&(address, _)| address).collect();
         listen.retain(|address| !unbound.contains(address));
         self.forwarder.reconfigure(&self.forward, &listen);
         self.queue.set_addresses(addresses(&self.links, &listen));
-        self.listen.send_replace(listen.clone());
+        if self.listen.send_replace(listen.clone()) != listen {
+            systemd::forget_sockets();
+            systemd::keep_sockets(self.server.sockets());
+        }
         let warnings = failures.iter().map(|(_, e)| format!("{e:#}; trying again"));
         let in_loop = forward::check_loop(&self.forward, &listen).err();
         self.reporter.report(Status {
@@ -68,6 +79,13 @@ impl Network {
                 .collect(),
             ..Status::default()
         });
+    }
+
+    /// Puts released programs back, in the place of any that another daemon has attached since.
+    pub fn reattach(&mut self, programs: Option<Result<Programs>>) -> Result<()> {
+        programs.map_or(Ok(()), |programs| self.links.attach(programs))?;
+        self.update();
+        Ok(())
     }
 
     fn detach(&mut self) -> Result<()> {

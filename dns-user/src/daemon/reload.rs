@@ -11,7 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::tell_systemd;
+use super::systemd;
 use crate::{
     admin::control::Reloaded,
     call::{Caller, Calls},
@@ -43,14 +43,14 @@ impl Reloader {
                 else => return,
             };
             if let Ok(now) = NotifyState::monotonic_usec_now() {
-                tell_systemd(&[NotifyState::Reloading, now]);
+                systemd::tell(&[NotifyState::Reloading, now]);
             }
             let outcome = self.reload(force).await.context("nothing is changed");
             match &outcome {
                 Ok(_) => log::info!("reloaded"),
                 Err(error) => log::error!("reload failed: {error:#}"),
             }
-            tell_systemd(&[NotifyState::Ready]);
+            systemd::tell(&[NotifyState::Ready]);
             if let Some(reply) = reply {
                 let _ = reply.send(outcome);
             }

@@ -1,12 +1,15 @@
 //! From settings to a daemon that answers.
 //!
-//! Userspace answers as soon as the sources are merged. Attaching comes after all else that can
-//! fail, and the control socket after that, so `status` succeeds only once everything is in place.
+//! On its own, userspace answers as soon as the sources are merged. Attaching comes after all else
+//! that can fail. Edits and the control socket come after that, so nothing is acknowledged that the
+//! kernel does not serve, and `status` succeeds only once everything is in place.
+//!
+//! In the place of a running daemon, it loads everything before it touches anything.
 
 use std::{
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use anyhow::{Result, anyhow};
@@ -14,21 +17,22 @@ use dns_names::text::join;
 use tokio::{signal::unix::Signal, sync::watch, task::spawn_blocking};
 
 use super::{
-    Daemon,
+    Daemon, Options,
+    handover::{Predecessor, Successor},
     heartbeat::Heartbeat,
+    listeners::{self, AdminListeners},
     network::{self, Network},
     reload::{self, Reloader},
     supervision::Tasks,
+    systemd,
 };
 use crate::{
-    admin::{
-        Monitor,
-        control::{self, Controls},
-        metrics, trace,
-    },
+    admin::{Monitor, control::Controls, trace},
     call,
-    config::{Config, Flags, paths},
-    kernel::{self, links::Links},
+    config::{Config, paths},
+    gate::Gate,
+    inherited::Inherited,
+    kernel::{self, Programs, links::Links},
     publish::{Editor, Mirror, Publisher, Queue, Sources},
     serve::{
         QueryLog, Server,
@@ -42,11 +46,16 @@ use crate::{
 
 /// `None` if the settings turn DNS off. This blocks.
 pub async fn start(
-    flags: Flags,
-    socket: Option<PathBuf>,
+    options: Options,
+    mut inherited: Inherited,
     hangup: Signal,
 ) -> Result<Option<Daemon>> {
-    let started = Instant::now();
+    let (started, read_at) = (Instant::now(), SystemTime::now());
+    let Options {
+        flags,
+        socket,
+        replace,
+    } = options;
     let loaded = reload::load(&flags)?;
     if let Some(reason) = loaded.disabled {
         log::warn!("{reason}");
@@ -55,10 +64,22 @@ pub async fn start(
     let config = Arc::new(loaded.config);
     let socket = socket.unwrap_or_else(paths::socket);
     claim_directories(&config, &socket)?;
-    let directory = Arc::new(Directory::lock(&config.state_dir)?);
-    let (store, edits) = Store::open(&directory, config.edits_etcd.is_some())?;
-    let control = control::Listener::bind(&socket)?;
-    let metrics = config.metrics.map(metrics::Listener::bind).transpose()?;
+    let is_replacing = replace && Predecessor::is_running(&socket, &config)?;
+    let directory = Arc::new(Directory::open(&config.state_dir)?);
+    let open_store = || Store::open(&directory, config.edits_etcd.is_some());
+    let mut admin = None;
+    if !is_replacing {
+        directory.lock()?;
+        admin = Some(AdminListeners::open(&config, &socket, &mut inherited)?);
+    }
+    // A journal that is being written can look damaged for an instant.
+    let (store, edits) = open_store().or_else(|error| {
+        if is_replacing {
+            open_store()
+        } else {
+            Err(error)
+        }
+    })?;
     let mut links = Links::new(&config).await?;
     let listen = links.listen_addresses();
     forward::check_loop(&config.forward, &listen)?;
@@ -78,7 +99,7 @@ pub async fn start(
     let notifications = sources::notifications();
     let mut sources = Sources::start(
         config.clone(),
-        directory,
+        directory.clone(),
         notifications.clone(),
         reports.reporter(),
     )
@@ -91,7 +112,7 @@ pub async fn start(
         );
     }
     let addresses = network::addresses(&links, &listen);
-    let publisher = Publisher::new(
+    let mut publisher = Publisher::new(
         &inventory,
         config.clone(),
         addresses,
@@ -99,16 +120,15 @@ pub async fn start(
         reports.reporter(),
     );
     drop((edits, inventory));
+    if !is_replacing {
+        publisher.start_storing();
+    }
     let served = publisher.served();
     let queue = Queue::start(publisher)?;
-    let editor = match etcd {
-        Some(etcd) => {
-            let (editor, mirroring) = Mirror::start(etcd, queue.clone(), reports.reporter());
-            tasks.spawn("the edits in etcd", mirroring);
-            editor
-        }
-        None => Editor::local(queue.clone()),
-    };
+    let mirror = etcd.map(|etcd| Mirror::start(etcd, queue.clone(), reports.reporter()));
+    let (editor, mirroring) = mirror.unzip();
+    let editor = editor.unwrap_or_else(|| Editor::local(queue.clone()));
+    editor.gate().set_open(false);
 
     let forwarder = Arc::new(Forwarder::new(&config.forward));
     let query_log = Arc::new(QueryLog::default());
@@ -123,16 +143,23 @@ pub async fn start(
         query_log.clone(),
         forwarder.clone(),
         transfers.clone(),
-    );
-    if let Some((_, error)) = server.listen(&listen).into_iter().next() {
-        return Err(error);
+    )?;
+    forwarder.reconfigure(&config.forward, &listen);
+    if !is_replacing {
+        listeners::bind(&mut server, &listen, inherited)?;
+        systemd::forget_sockets();
+        systemd::keep_sockets(server.sockets());
+        server.resume()?;
     }
 
     let storing = spawn_blocking(move || {
-        sources.store_and_report();
+        match is_replacing {
+            true => sources.report(&[]),
+            false => sources.store_and_report(),
+        }
         sources
     });
-    let (programs, lease, kernel_counters, tracer) = match kernel.await? {
+    let (mut programs, lease, kernel_counters, tracer) = match kernel.await? {
         Ok(kernel) => {
             queue.set_tables(Some(kernel.tables));
             queue.flush().await?;
@@ -152,8 +179,28 @@ pub async fn start(
         expiry: sources.expiry(),
         config: settings.subscribe(),
     };
-    heartbeat.renew();
-    links.attach(programs)?;
+    let mut attach = |programs| {
+        heartbeat.renew();
+        links.attach(programs)
+    };
+    let admin = match admin {
+        Some(admin) => attach(programs).map(|()| admin)?,
+        None => {
+            programs.iter_mut().for_each(Programs::verify_all);
+            let successor = Successor {
+                config: &config,
+                read_at,
+                socket: &socket,
+                directory: &directory,
+                queue: &queue,
+                listen: &listen,
+            };
+            successor
+                .take_over(&mut server, || attach(programs))
+                .await?
+        }
+    };
+    editor.gate().set_open(true);
 
     let (to_network, reconfigurations) = call::channel();
     let (detach, detachments) = call::channel();
@@ -167,6 +214,7 @@ pub async fn start(
         reporter: reports.reporter(),
         reconfigurations,
         detachments,
+        last_reload: None,
     };
     network.update();
     let monitor = Arc::new(Monitor {
@@ -189,7 +237,9 @@ pub async fn start(
         sources: to_sources,
         network: to_network,
     };
+    let (replace, successors) = call::channel();
     let controls = Controls {
+        replace,
         monitor: monitor.clone(),
         trace: trace::Broadcaster::new(tracer, query_log),
         editor,
@@ -197,19 +247,39 @@ pub async fn start(
         detach,
     };
     announce(&monitor);
-    tasks.spawn("the sources", sources.run(queue.clone(), source_reloads));
+    let (commands, source_changes) = (Gate::new(true), Gate::new(true));
+    let mut admin_sockets = vec![admin.control.duplicate()?];
+    tasks.spawn(
+        "the sources",
+        sources.run(queue.clone(), source_reloads, source_changes.clone()),
+    );
     tasks.spawn("reloads", reloader.run(hangup, reloads));
     tasks.spawn("the heartbeat", heartbeat.clone().run());
     tasks.spawn("transfers", transfers.run(network.listen.subscribe()));
-    tasks.spawn("the control socket", control.serve(controls));
-    if let Some(metrics) = metrics {
-        tasks.spawn("the metrics", metrics.serve(monitor));
+    tasks.spawn(
+        "the control socket",
+        admin.control.serve(controls, commands.clone()),
+    );
+    if let Some(metrics) = admin.metrics {
+        admin_sockets.push(metrics.duplicate()?);
+        tasks.spawn("the metrics", metrics.serve(monitor, commands.clone()));
+    }
+    if let Some(mirroring) = mirroring {
+        tasks.spawn("the edits in etcd", mirroring);
     }
     Ok(Some(Daemon {
         network,
         queue,
         heartbeat,
         tasks,
+        directory,
+        state_dir: config.state_dir.clone(),
+        admin_sockets,
+        commands,
+        socket_file: admin.socket_file,
+        sources: source_changes,
+        is_replaced: false,
+        successors,
     }))
 }
 

@@ -66,6 +66,17 @@ impl Programs {
         Ok(program)
     }
 
+    /// Has every entry point verified now, so that attaching is quick. A refusal shows then.
+    pub fn verify_all(&mut self) {
+        for (_, program) in self.ebpf.programs_mut() {
+            let _ = match program {
+                Program::Xdp(program) => program.load(),
+                Program::SchedClassifier(program) => program.load(),
+                _ => Ok(()),
+            };
+        }
+    }
+
     fn find(&mut self, name: &str) -> Result<&mut Program> {
         let program = self.ebpf.program_mut(name);
         program.with_context(|| format!("the BPF object has no program {name}"))

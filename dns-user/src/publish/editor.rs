@@ -8,10 +8,13 @@ use super::{
     publisher::{Applied, Planner},
     shared_edits::Job,
 };
-use crate::call::Caller;
+use crate::{call::Caller, gate::Gate};
 
 #[derive(Clone)]
-pub struct Editor(Route);
+pub struct Editor {
+    route: Route,
+    gate: Gate,
+}
 
 #[derive(Clone)]
 enum Route {
@@ -22,11 +25,22 @@ enum Route {
 impl Editor {
     /// For edits that the state directory holds.
     pub fn local(queue: Queue) -> Self {
-        Self(Route::Local(queue))
+        Self {
+            route: Route::Local(queue),
+            gate: Gate::new(true),
+        }
     }
 
     pub(super) fn shared(jobs: Caller<Job, Applied>) -> Self {
-        Self(Route::Shared(jobs))
+        Self {
+            route: Route::Shared(jobs),
+            gate: Gate::new(true),
+        }
+    }
+
+    /// Edits wait while it is closed.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
     }
 
     /// Plans against the newest snapshot, and returns once the changes are stored and served.
@@ -36,7 +50,8 @@ impl Editor {
         plan: impl Fn(&Snapshot) -> Result<Plan> + Send + 'static,
     ) -> Result<Applied> {
         let planner: Planner = Box::new(plan);
-        match &self.0 {
+        let _work = self.gate.enter().await;
+        match &self.route {
             Route::Local(queue) => queue.call(move |p| p.apply(planner(p.snapshot())?)).await,
             Route::Shared(jobs) => jobs.call(Job::new(planner)).await,
         }

@@ -9,14 +9,14 @@ use std::{
 use anyhow::{Context, Result};
 use dns_names::{
     edits::Plan,
-    inventory::{Changes, Inventory, Layer, Rules, Warnings},
+    inventory::{Changes, Edits, Inventory, Layer, Rules, Warnings},
     responder::Policy,
     serial,
     snapshot::Snapshot,
 };
 use ipnet::IpNet;
 
-use super::{Publication, Served};
+use super::{Publication, Served, shared_edits::differences};
 use crate::{
     config::Config,
     kernel::{Endpoint, Reach, Tables},
@@ -62,6 +62,8 @@ pub struct Publisher {
     config: Arc<Config>,
     addresses: Addresses,
     store: Store,
+    /// False while the state directory is another daemon's.
+    may_store: bool,
     store_error: Option<String>,
     tables: Option<Tables>,
     /// Why the tables are out of use, and when to try them again.
@@ -71,6 +73,7 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    /// It writes nothing, and must be given no edit, until [`Self::start_storing`].
     pub fn new(
         inventory: &Inventory,
         config: Arc<Config>,
@@ -82,7 +85,7 @@ impl Publisher {
         let serial = serial::next(Some(store.serial()), SystemTime::now());
         let snapshot = Arc::new(Snapshot::first(inventory, serial));
         status::log_new_warnings(&[], snapshot.warnings());
-        let mut publisher = Self {
+        Self {
             served: Served::new(Publication {
                 snapshot: snapshot.clone(),
                 policy: addresses.policy(&config),
@@ -91,17 +94,37 @@ impl Publisher {
             config,
             addresses,
             store,
+            may_store: false,
             store_error: None,
             tables: None,
             kernel_failure: None,
             reporter,
-        };
-        publisher.update_store();
-        publisher
+        }
     }
 
     pub fn served(&self) -> Served {
         self.served.clone()
+    }
+
+    pub fn start_storing(&mut self) {
+        self.may_store = true;
+        self.update_store();
+    }
+
+    /// Serves what another daemon has stored since this one read the state.
+    pub(super) fn catch_up(&mut self, store: Store, edits: Edits) -> Result<()> {
+        let stored = store.serial();
+        if std::mem::replace(&mut self.store, store).serial() != stored {
+            let changes = differences(&self.snapshot, edits);
+            let (inventory, _) = self.snapshot.inventory().with_changes(&changes)?;
+            let latest = serial::later(stored, self.snapshot.serial());
+            // That daemon may have raised any zone's serial.
+            self.publish(Snapshot::first(
+                inventory,
+                serial::next(Some(latest), SystemTime::now()),
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn snapshot(&self) -> &Snapshot {
@@ -182,7 +205,9 @@ impl Publisher {
             _ => {}
         }
         self.update_store();
-        self.store.compact(&self.snapshot);
+        if self.may_store {
+            self.store.compact(&self.snapshot);
+        }
     }
 
     fn successor(&self, inventory: Inventory) -> Snapshot {
@@ -203,6 +228,9 @@ impl Publisher {
     }
 
     fn update_store(&mut self) {
+        if !self.may_store {
+            return;
+        }
         let error = self.store.catch_up(&self.snapshot).err();
         self.store_error = error.map(|error| format!("{error:#}"));
         self.report();

@@ -8,10 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use dns_names::inventory::Edits;
 use tokio::sync::oneshot;
 
 use super::{Addresses, Publisher};
-use crate::{call::STOPPING, kernel::Tables};
+use crate::{call::STOPPING, kernel::Tables, storage::Store};
 
 /// How soon what has failed is tried again, if no job comes.
 const RETRY: Duration = Duration::from_secs(1);
@@ -21,6 +22,10 @@ type Job = Box<dyn FnOnce(&mut Publisher) + Send>;
 /// It is short without a bound, since all but changes of addresses wait for their job.
 #[derive(Clone)]
 pub struct Queue(mpsc::Sender<Job>);
+
+pub struct Paused {
+    _resume: oneshot::Sender<()>,
+}
 
 impl Queue {
     pub fn start(mut publisher: Publisher) -> Result<Self> {
@@ -45,6 +50,27 @@ impl Queue {
     /// With `None` the kernel is no longer kept up to date.
     pub fn set_tables(&self, tables: Option<Tables>) {
         self.send(|publisher| publisher.set_tables(tables));
+    }
+
+    /// Takes on the state as the daemon that is being replaced has left it.
+    pub async fn catch_up(&self, store: Store, edits: Edits) -> Result<()> {
+        self.call(|publisher| publisher.catch_up(store, edits))
+            .await
+    }
+
+    pub async fn start_storing(&self) -> Result<()> {
+        self.send(Publisher::start_storing);
+        self.flush().await
+    }
+
+    /// Returns once earlier jobs are done. Nothing is stored or published until the result is dropped.
+    pub async fn pause(&self) -> Result<Paused> {
+        let ((reply, paused), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
+        self.send(|_| {
+            let _ = reply.send(Paused { _resume: resume });
+            let _ = resumed.blocking_recv();
+        });
+        paused.await.ok().context(STOPPING)
     }
 
     /// Returns once all earlier jobs are done.

@@ -205,7 +205,7 @@ impl Mirror {
 }
 
 /// The step from the snapshot's edits to `wanted`.
-fn differences(snapshot: &Snapshot, wanted: Edits) -> Changes {
+pub(super) fn differences(snapshot: &Snapshot, wanted: Edits) -> Changes {
     let known = snapshot.inventory().edits();
     let gone = known.iter().filter(|(name, _)| !wanted.contains_key(*name));
     let mut changes: Changes = gone.map(|(name, _)| (name.clone(), None)).collect();

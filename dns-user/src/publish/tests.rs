@@ -59,7 +59,7 @@ fn copies(state_dir: &Path) -> usize {
 impl Head {
     async fn start(config: Config) -> Self {
         let (config, mut reports) = (Arc::new(config), Reports::default());
-        let directory = Arc::new(Directory::lock(&config.state_dir).unwrap());
+        let directory = Arc::new(Directory::open(&config.state_dir).unwrap());
         let (store, edits) = Store::open(&directory, false).unwrap();
         let starting = Sources::start(
             config.clone(),
@@ -69,13 +69,14 @@ impl Head {
         );
         let mut sources = starting.await.unwrap();
         let inventory = sources.first_inventory(&edits).unwrap();
-        let publisher = Publisher::new(
+        let mut publisher = Publisher::new(
             &inventory,
             config,
             Addresses::default(),
             store,
             reports.reporter(),
         );
+        publisher.start_storing();
         sources.store_and_report();
         Self {
             served: publisher.served(),

@@ -7,7 +7,7 @@ use dns_names::{
     responder,
     responder::{Action, Forwarding, Reason},
 };
-use dns_wire::{Query, Reply, ResponseCode, Transport};
+use dns_wire::{OPCODE_UPDATE, Query, Reply, ResponseCode, Transport, flag};
 use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 
 use super::QueryLog;
 use crate::{
+    gate::{Gate, Work},
     limiter::{Limiter, Share},
     publish::{Publication, Served},
     serve::{forward::Forwarder, transfer},
@@ -30,6 +31,7 @@ pub struct Dispatcher {
     forwarder: Arc<Forwarder>,
     transfers: Arc<transfer::Service>,
     transfer_messages: Limiter,
+    pub work: Gate,
     /// The daemon's runtime, for work that must stay off the threads that answer.
     pub runtime: Handle,
 }
@@ -54,10 +56,11 @@ pub struct Deferred {
     client: SocketAddr,
     transport: Transport,
     recursion: bool,
-    work: Work,
+    target: Target,
+    _work: Work,
 }
 
-enum Work {
+enum Target {
     Forward(Forwarding),
     Transfer(Vec<u8>),
 }
@@ -75,6 +78,7 @@ impl Dispatcher {
             forwarder,
             transfers,
             transfer_messages: Limiter::new(TRANSFER_MESSAGES, Share::HalfOfFree),
+            work: Gate::new(true),
             runtime: Handle::current(),
         }
     }
@@ -90,8 +94,8 @@ impl Dispatcher {
     /// The reply messages. Dropping the stream gives up on them.
     pub fn replies(self: &Arc<Self>, deferred: Box<Deferred>) -> BoxStream<'static, Vec<u8>> {
         let this = Arc::clone(self);
-        match &deferred.work {
-            Work::Forward(forwarding) => {
+        match &deferred.target {
+            Target::Forward(forwarding) => {
                 let forwarding = forwarding.clone();
                 let reply = async move {
                     let mut out = Vec::new();
@@ -101,11 +105,19 @@ impl Dispatcher {
                         .answer(client, &reply, &forwarding, &mut out)
                         .await;
                     this.record(&deferred, reason);
-                    out
+                    (out, deferred)
                 };
-                reply.into_stream().boxed()
+                // The query counts as work until its reply has been sent.
+                let mut held = None;
+                reply
+                    .into_stream()
+                    .map(move |(out, deferred)| {
+                        held.replace(deferred);
+                        out
+                    })
+                    .boxed()
             }
-            Work::Transfer(message) => {
+            Target::Transfer(message) => {
                 let Some(slot) = self.transfer_messages.try_take(Some(deferred.client.ip())) else {
                     let mut out = Vec::new();
                     self.shed(&deferred, &mut out);
@@ -117,7 +129,7 @@ impl Dispatcher {
                     self.transfers
                         .handle(message.clone(), deferred.client, deferred.transport);
                 let replies = stream::poll_fn(move |context| {
-                    let _held_until_the_end = &slot;
+                    let _held_until_the_end = (&slot, &deferred);
                     replies.poll_recv(context)
                 });
                 replies.boxed()
@@ -128,9 +140,9 @@ impl Dispatcher {
     /// Writes SERVFAIL for a query that there is no room for.
     pub fn shed(&self, deferred: &Deferred, out: &mut Vec<u8>) {
         deferred.reply().error(ResponseCode::ServFail, out);
-        let reason = match deferred.work {
-            Work::Forward(_) => Reason::ForwardLimit,
-            Work::Transfer(_) => Reason::TransferLimit,
+        let reason = match deferred.target {
+            Target::Forward(_) => Reason::ForwardLimit,
+            Target::Transfer(_) => Reason::TransferLimit,
         };
         self.record(deferred, reason);
     }
@@ -198,11 +210,11 @@ impl View<'_> {
                 out,
             ),
         };
-        let work = match action {
+        let target = match action {
             Action::Ignore(reason) => return self.ignore(client, transport, reason),
-            Action::Transfer => Work::Transfer(message.to_vec()),
+            Action::Transfer => Target::Transfer(message.to_vec()),
             Action::Forward(forwarding) if forwarder.serves(&forwarding.name) => {
-                Work::Forward(forwarding)
+                Target::Forward(forwarding)
             }
             Action::Forward(Forwarding {
                 otherwise: reason, ..
@@ -213,12 +225,17 @@ impl View<'_> {
             }
         };
         let recursion = self.current.policy.recursion;
+        let mut work = self.dispatcher.work.track();
+        if query.header.flags & flag::OPCODE != OPCODE_UPDATE {
+            work.changes_nothing();
+        }
         Handled::Later(Box::new(Deferred {
             query,
             client,
             transport,
             recursion,
-            work,
+            target,
+            _work: work,
         }))
     }
 

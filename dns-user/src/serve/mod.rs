@@ -11,29 +11,51 @@ pub mod transfer;
 mod udp;
 mod worker;
 
-use std::{collections::HashMap, io, net::SocketAddr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io,
+    net::{self, SocketAddr, UdpSocket},
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+};
 
-pub use self::query_log::{QueryEvent, QueryLog};
 use self::{
     descriptors::BUDGET,
     dispatch::Dispatcher,
     forward::Forwarder,
+    tcp::{Connections, Phase},
     worker::{Task, Worker},
 };
+pub use self::{
+    query_log::{QueryEvent, QueryLog},
+    tcp::OpenConnection,
+};
 use crate::{
+    gate::Gate,
+    inherited::Inherited,
     limiter::{Limiter, Share},
     publish::Served,
 };
 
-/// Dropping it closes every socket.
+/// It reads no query until [`Self::resume`]. Dropping it closes every socket.
 pub struct Server {
-    listeners: HashMap<SocketAddr, Vec<Task>>,
-    workers: Option<Workers>,
-    dispatcher: Arc<Dispatcher>,
-    connections: Limiter,
+    listeners: BTreeMap<SocketAddr, Listener>,
+    workers: Workers,
+    phase: watch::Sender<Phase>,
+    connections: Connections,
+}
+
+struct Listener {
+    /// Empty while the server is paused.
+    tasks: Vec<Task>,
+    udp: Vec<Arc<UdpSocket>>,
+    tcp: net::TcpListener,
 }
 
 struct Workers {
@@ -48,14 +70,19 @@ impl Server {
         log: Arc<QueryLog>,
         forwarder: Arc<Forwarder>,
         transfers: Arc<transfer::Service>,
-    ) -> Self {
+    ) -> Result<Self> {
         let share = Share::AtMost(BUDGET.tcp_connections.div_ceil(2));
-        Self {
-            listeners: HashMap::new(),
-            workers: None,
-            dispatcher: Arc::new(Dispatcher::new(served, log, forwarder, transfers)),
-            connections: Limiter::new(BUDGET.tcp_connections, share),
-        }
+        let phase = watch::Sender::new(Phase::Paused);
+        Ok(Self {
+            listeners: BTreeMap::new(),
+            workers: Workers::start().context("cannot start the threads that answer")?,
+            connections: Connections {
+                limiter: Limiter::new(BUDGET.tcp_connections, share),
+                dispatcher: Arc::new(Dispatcher::new(served, log, forwarder, transfers)),
+                phase: phase.subscribe(),
+            },
+            phase,
+        })
     }
 
     /// Listens on these addresses, over UDP and TCP, and on no others. It returns those that could
@@ -63,40 +90,108 @@ impl Server {
     ///
     /// Wildcards must have been replaced by the addresses that they stand for: a socket for each
     /// is what makes every reply come from the address that was asked.
-    pub fn listen(&mut self, addresses: &[SocketAddr]) -> Vec<(SocketAddr, anyhow::Error)> {
+    pub fn listen(
+        &mut self,
+        addresses: &[SocketAddr],
+        inherited: &mut Inherited,
+    ) -> Vec<(SocketAddr, anyhow::Error)> {
         self.listeners
             .retain(|address, _| addresses.contains(address));
         let mut failures = Vec::new();
         for &address in addresses {
             if !self.listeners.contains_key(&address) {
-                failures.extend(self.open(address).err().map(|error| (address, error)));
+                failures.extend(
+                    self.open(address, inherited)
+                        .err()
+                        .map(|error| (address, error)),
+                );
             }
         }
         failures
     }
 
-    fn open(&mut self, address: SocketAddr) -> Result<()> {
-        let workers = match &mut self.workers {
-            Some(workers) => workers,
-            none => none.insert(Workers::start().context("cannot start the threads that answer")?),
+    fn open(&mut self, address: SocketAddr, inherited: &mut Inherited) -> Result<()> {
+        let mut udp = inherited.udp(address);
+        if udp.is_empty() {
+            udp = bind::udp(address, self.workers.udp.len())?;
+        }
+        let mut listener = Listener {
+            tasks: Vec::new(),
+            udp: udp.into_iter().map(Arc::new).collect(),
+            tcp: inherited
+                .tcp(address)
+                .map_or_else(|| bind::tcp(address), Ok)?,
         };
-        let sockets = bind::udp(address, workers.udp.len())?;
-        let listener = bind::tcp(address)?;
-        let dispatcher = || Arc::clone(&self.dispatcher);
-        let udp = workers.udp.iter().zip(sockets).map(|(worker, socket)| {
-            worker.spawn(|| Ok(udp::Responder::new(socket, dispatcher())?.run()))
-        });
+        if matches!(*self.phase.borrow(), Phase::Serving) {
+            listener.start(address, &self.workers, &self.connections)?;
+        }
+        self.listeners.insert(address, listener);
+        Ok(())
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.listeners.values().flat_map(|listener| {
+            let udp = listener.udp.iter().map(AsFd::as_fd);
+            udp.chain([listener.tcp.as_fd()])
+        })
+    }
+
+    /// Counts the queries that have been read and not yet answered, and the TCP connections.
+    pub fn work(&self) -> &Gate {
+        &self.connections.dispatcher.work
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        self.phase.send_replace(Phase::Serving);
+        let mut listeners = self.listeners.iter_mut();
+        listeners.try_for_each(|(&address, l)| l.start(address, &self.workers, &self.connections))
+    }
+
+    /// From its return on, queries wait in the sockets. Those that have been read are still answered.
+    pub fn pause(&mut self) {
+        self.phase.send_replace(Phase::Paused);
+        self.listeners
+            .values_mut()
+            .for_each(|listener| listener.tasks.clear());
+    }
+
+    /// Pauses for good. Each TCP connection comes out once it has had its replies.
+    pub fn leave(&mut self) -> mpsc::UnboundedReceiver<OpenConnection> {
+        self.pause();
+        let (sender, connections) = mpsc::unbounded_channel();
+        self.phase.send_replace(Phase::Leaving(sender));
+        connections
+    }
+
+    /// Goes on with a connection of an earlier daemon.
+    pub fn adopter(&self) -> impl Fn(OpenConnection) + use<> {
+        let (runtime, connections) = (self.workers.tcp.runtime(), self.connections.clone());
+        move |open| drop(runtime.spawn(connections.clone().adopt(open)))
+    }
+}
+
+impl Listener {
+    fn start(
+        &mut self,
+        address: SocketAddr,
+        workers: &Workers,
+        connections: &Connections,
+    ) -> Result<()> {
+        let udp = self
+            .udp
+            .iter()
+            .zip(workers.udp.iter().cycle())
+            .map(|(socket, worker)| {
+                let dispatcher = connections.dispatcher.clone();
+                worker.spawn(|| Ok(udp::Responder::new(socket.clone(), dispatcher)?.run()))
+            });
         let tcp = workers.tcp.spawn(|| {
-            let listener = TcpListener::from_std(listener)?;
-            Ok(tcp::accept(
-                listener,
-                self.connections.clone(),
-                dispatcher(),
-            ))
+            Ok(connections
+                .clone()
+                .accept(TcpListener::from_std(self.tcp.try_clone()?)?))
         });
         let tasks: io::Result<_> = udp.chain([tcp]).collect();
-        let tasks = tasks.with_context(|| format!("cannot serve {address}"))?;
-        self.listeners.insert(address, tasks);
+        self.tasks = tasks.with_context(|| format!("cannot serve {address}"))?;
         Ok(())
     }
 }

@@ -1,6 +1,11 @@
 //! Answers over TCP (RFC 7766): queries may be pipelined, and replies leave as they become ready.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{self, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use dns_wire::{Transport, tcp};
 use futures_util::{
@@ -10,6 +15,7 @@ use futures_util::{
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
+    sync::{mpsc, watch},
     task,
     time::{self, Instant},
 };
@@ -26,17 +32,57 @@ const READ_LEN: usize = 2048;
 /// Pipelined replies are gathered up to this size for one write.
 const WRITE_LEN: usize = 16 << 10;
 
-pub async fn accept(listener: TcpListener, connections: Limiter, dispatcher: Arc<Dispatcher>) {
-    loop {
-        let (stream, client) = accept::next(|| listener.accept()).await;
-        let dispatcher = Arc::clone(&dispatcher);
+#[derive(Clone)]
+pub enum Phase {
+    Serving,
+    /// No query is read.
+    Paused,
+    /// The same for good. A connection that has had its replies goes here.
+    Leaving(mpsc::UnboundedSender<OpenConnection>),
+}
+
+/// A connection on its way from one daemon to the next.
+pub struct OpenConnection {
+    pub stream: net::TcpStream,
+    /// What has been read from it and not answered.
+    pub input: Vec<u8>,
+}
+
+/// What all connections share.
+#[derive(Clone)]
+pub struct Connections {
+    pub limiter: Limiter,
+    pub dispatcher: Arc<Dispatcher>,
+    pub phase: watch::Receiver<Phase>,
+}
+
+impl Connections {
+    pub async fn accept(self, listener: TcpListener) {
+        loop {
+            let (stream, client) = accept::next(|| listener.accept()).await;
+            self.serve(stream, client, Vec::new()).await;
+        }
+    }
+
+    pub async fn adopt(self, OpenConnection { stream, input }: OpenConnection) {
+        // Either fails if the client has left meanwhile.
+        if let (Ok(client), Ok(stream)) = (stream.peer_addr(), TcpStream::from_std(stream)) {
+            self.serve(stream, client, input).await;
+        }
+    }
+
+    async fn serve(&self, stream: TcpStream, client: SocketAddr, input: Vec<u8>) {
+        let (dispatcher, phase) = (self.dispatcher.clone(), self.phase.clone());
+        let mut work = dispatcher.work.track();
+        work.changes_nothing();
         let serve = move |slot| async move {
             let connection = Connection {
                 stream,
                 client,
                 dispatcher,
+                phase,
                 slot,
-                input: Vec::new(),
+                input,
                 output: Vec::new(),
                 pending: SelectAll::new(),
                 deadline: Instant::now() + CLIENT_TIMEOUT,
@@ -44,8 +90,9 @@ pub async fn accept(listener: TcpListener, connections: Limiter, dispatcher: Arc
             if let Err(error) = connection.run().await {
                 log::debug!("closing the connection of {client}: {error}");
             }
+            drop(work);
         };
-        connections.spawn(Some(client.ip()), serve).await;
+        self.limiter.spawn(Some(client.ip()), serve).await;
     }
 }
 
@@ -53,6 +100,7 @@ struct Connection {
     stream: TcpStream,
     client: SocketAddr,
     dispatcher: Arc<Dispatcher>,
+    phase: watch::Receiver<Phase>,
     slot: Slot,
     input: Vec<u8>,
     output: Vec<u8>,
@@ -64,10 +112,23 @@ struct Connection {
 impl Connection {
     async fn run(mut self) -> io::Result<()> {
         let mut is_open = true;
-        // A client may close its half and still wait for replies.
-        while is_open || !self.pending.is_empty() {
+        loop {
+            let phase = self.phase.borrow_and_update().clone();
+            self.answer_input().await?;
+            let (is_serving, is_waiting) =
+                (matches!(phase, Phase::Serving), !self.pending.is_empty());
+            match phase {
+                _ if is_waiting => {}
+                Phase::Leaving(successor) => {
+                    let (stream, input) = (self.stream.into_std()?, self.input);
+                    let _ = successor.send(OpenConnection { stream, input });
+                    return Ok(());
+                }
+                // A client may close its half and still wait for replies.
+                Phase::Serving if !is_open => return Ok(()),
+                _ => {}
+            }
             self.input.reserve(READ_LEN);
-            let is_waiting = !self.pending.is_empty();
             tokio::select! {
                 // Replies go first, so a client that does not read is not read from either.
                 biased;
@@ -76,20 +137,22 @@ impl Connection {
                     self.flush().await?;
                     self.touch();
                 }
-                read = self.stream.read_buf(&mut self.input), if is_open => {
+                Ok(()) = self.phase.changed() => self.touch(),
+                read = self.stream.read_buf(&mut self.input), if is_open && is_serving => {
                     is_open = read? > 0;
-                    self.answer_input().await?;
                 }
-                () = time::sleep_until(self.deadline), if !is_waiting => break,
+                () = time::sleep_until(self.deadline), if !is_waiting && is_serving => return Ok(()),
+                else => return Ok(()),
             }
         }
-        Ok(())
     }
 
     async fn answer_input(&mut self) -> io::Result<()> {
         let mut reply = Vec::new();
         let mut used = 0;
-        while let Some((message, len)) = tcp::first_message(&self.input[used..]) {
+        while matches!(*self.phase.borrow(), Phase::Serving)
+            && let Some((message, len)) = tcp::first_message(&self.input[used..])
+        {
             used += len;
             let handled =
                 self.dispatcher

@@ -29,10 +29,9 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub fn new(socket: UdpSocket, dispatcher: Arc<Dispatcher>) -> io::Result<Self> {
+    pub fn new(socket: Arc<UdpSocket>, dispatcher: Arc<Dispatcher>) -> io::Result<Self> {
         // SAFETY: the `Arc` keeps this one descriptor open for as long as it is registered.
-        let socket =
-            unsafe { AsyncFd::register_with_interest(Arc::new(socket), Interest::READABLE) }?;
+        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
         Ok(Self { socket, dispatcher })
     }
 
@@ -78,8 +77,8 @@ impl Responder {
         // Weak, so that a query in flight does not keep the port of a closed listener.
         let socket = Arc::downgrade(self.socket.get_ref());
         self.dispatcher.runtime.spawn(async move {
-            let reply = dispatcher.replies(deferred).next().await;
-            if let Some((reply, socket)) = reply.zip(socket.upgrade()) {
+            let mut replies = dispatcher.replies(deferred);
+            if let Some((reply, socket)) = replies.next().await.zip(socket.upgrade()) {
                 // A reply that cannot be sent at once is dropped, as the network might drop it.
                 let _ = socket.send_to(&reply, client);
             }

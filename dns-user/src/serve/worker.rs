@@ -46,6 +46,10 @@ impl Worker {
         })
     }
 
+    pub fn runtime(&self) -> Handle {
+        self.runtime.clone()
+    }
+
     /// Runs the future that `prepare` makes. Sockets that it registers belong to this worker.
     pub fn spawn<F>(&self, prepare: impl FnOnce() -> io::Result<F>) -> io::Result<Task>
     where

@@ -234,7 +234,7 @@ mod tests {
     }
 
     fn open(path: &std::path::Path) -> (Journal, Contents) {
-        let directory = Arc::new(Directory::lock(path).unwrap());
+        let directory = Arc::new(Directory::open(path).unwrap());
         Journal::open(directory, Journal::LOCAL, &Edits::new(), 1).unwrap()
     }
 

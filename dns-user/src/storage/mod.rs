@@ -19,7 +19,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use self::format::FormatError;
 pub use self::store::Store;
 
-/// A state directory that this process has locked.
 pub struct Directory {
     path: PathBuf,
     /// Holds the lock, and makes renames durable.
@@ -46,25 +45,34 @@ fn with_advice(error: anyhow::Error) -> anyhow::Error {
 }
 
 impl Directory {
-    pub fn lock(path: &Path) -> Result<Self> {
+    /// Nothing may be written until it is locked.
+    pub fn open(path: &Path) -> Result<Self> {
         let shown = path.display();
         let handle = create(path)
             .and_then(|()| File::open(path))
             .with_context(|| {
                 format!("cannot open the state directory {shown} (--state-dir names another)")
             })?;
-        match handle.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => bail!(
-                "the state directory {shown} is locked by another fabricdns that is already \
-                 running; stop that one, or give this one its own --state-dir"
-            ),
-            Err(TryLockError::Error(error)) => {
-                return Err(error).with_context(|| format!("cannot lock {shown}"));
-            }
-        }
         let path = path.to_owned();
         Ok(Self { path, handle })
+    }
+
+    pub fn lock(&self) -> Result<()> {
+        let shown = self.path.display();
+        match self.handle.try_lock() {
+            Ok(()) => Ok(()),
+            Err(TryLockError::WouldBlock) => bail!(
+                "the state directory {shown} is locked by another fabricdns that is already \
+                 running; take its place with --replace and its --socket, or give this one its own --state-dir"
+            ),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {shown}"))
+            }
+        }
+    }
+
+    pub fn unlock(&self) -> Result<()> {
+        (self.handle.unlock()).with_context(|| format!("cannot unlock {}", self.path.display()))
     }
 
     /// `None` if there is no such file.

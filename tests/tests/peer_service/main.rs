@@ -3,8 +3,10 @@
 
 mod container;
 
+use std::thread;
+
 use container::Container;
-use fabricdns_tests::{Lab, RecordType, dist, eventually};
+use fabricdns_tests::{Lab, RecordType, Reply, ResponseCode, WAIT_TIMEOUT, dist, eventually};
 use serde_json::Value;
 
 const INSTALL: &str = "dpkg --install --no-triggers /run/fabricdns_*.deb";
@@ -77,6 +79,38 @@ fn a_reload_applies_settings_or_fails_and_keeps_serving() {
     head.shell("systemctl reload fabricdns").failure(1);
     assert_eq!(property(&head, "ActiveState"), "active");
     assert_eq!(ttl(), 42);
+}
+
+#[test]
+fn queries_wait_across_a_restart_an_upgrade_and_a_crash() {
+    let lab = Lab::new();
+    let head = running_service(&lab);
+    let client = lab.client().with_timeout(WAIT_TIMEOUT);
+    for command in [
+        "systemctl restart fabricdns",
+        INSTALL,
+        "systemctl kill --signal=KILL fabricdns",
+    ] {
+        let old = property(&head, "MainPID");
+        // A query that the daemon has read dies with it, so a crash comes before the first.
+        let is_crash = command.contains("KILL");
+        thread::scope(|scope| {
+            let command = scope.spawn(|| head.run(command));
+            let _ = is_crash.then(|| eventually("it is killed", || command.is_finished()));
+            eventually("the service has restarted", || {
+                // Neither retries, and only userspace answers them.
+                assert_eq!(client.ask_tcp("node1", RecordType::A).data(), ["10.1.1.1"]);
+                assert_eq!(
+                    client.ask("example", RecordType::AXFR).code(),
+                    ResponseCode::NotImp
+                );
+                command.is_finished()
+            });
+        });
+        assert_ne!(property(&head, "MainPID"), old);
+    }
+    head.run("systemctl stop fabricdns");
+    eventually("the port is free", || client.tcp_stream().is_err());
 }
 
 #[test]

@@ -162,11 +162,16 @@ impl Snapshot {
         by_zone.get(apex).map_or(&[], Vec::as_slice)
     }
 
-    /// Each name whose records, existence, zone or delegation differs in `older`, serials apart.
+    /// Each name whose records, existence, zone or delegation differs in `older`, serials apart,
+    /// and each apex if all serials have started afresh.
     /// Between an inventory and an edit of it, this costs as much as the edit is large.
     pub fn changed_names(&self, older: &Self) -> HashSet<Name> {
         if older.inventory.rules() == self.inventory.rules() {
-            return changed_names(older.table(), self.table());
+            let mut changed = changed_names(older.table(), self.table());
+            if older.first_serial != self.first_serial {
+                changed.extend(self.table().zones().map(|(apex, _)| apex.clone()));
+            }
+            return changed;
         }
         let names = older.table().iter().chain(self.table().iter());
         names.map(|(name, _)| name.clone()).collect()

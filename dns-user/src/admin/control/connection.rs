@@ -3,6 +3,7 @@
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::geteuid;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,
@@ -147,6 +148,20 @@ impl Connection {
                 Err(_) => drop(self.send(&Reply::Working).await),
             }
         }
+    }
+
+    /// The socket's group may edit, but must not be given the daemon's sockets.
+    pub fn check_owner(&self) -> Result<()> {
+        let user = self.stream.peer_cred()?.uid();
+        ensure!(
+            user == 0 || user == geteuid().as_raw(),
+            "only root or the daemon's own user may replace it"
+        );
+        Ok(())
+    }
+
+    pub fn into_stream(self) -> UnixStream {
+        self.stream
     }
 
     /// Returns when the client hangs up.

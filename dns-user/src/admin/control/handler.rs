@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use dns_names::{
     edits, export,
     export::{Rendered, listing},
     snapshot::Snapshot,
     text::count,
 };
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{net::UnixStream, sync::Semaphore, time::timeout};
 
 use super::{
     connection::{Capacity, Connection, HEARTBEAT},
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     admin::{Monitor, doctor::pointers, explain, trace},
     call::Caller,
+    gate::Work,
     publish::Editor,
 };
 
@@ -32,6 +33,8 @@ pub struct Controls {
     /// Takes whether `--force` is given, and returns once the result is served.
     pub reload: Caller<bool, Reloaded>,
     pub detach: Caller<(), ()>,
+    /// Takes the connection of a daemon that is to replace this one.
+    pub replace: Caller<UnixStream, ()>,
 }
 
 /// The settings that have changed, but stay as they were until a restart.
@@ -52,8 +55,28 @@ impl Handler {
         }
     }
 
-    pub async fn serve(self: Arc<Self>, mut client: Connection) {
-        let last = match self.answer(&mut client).await {
+    pub async fn serve(self: Arc<Self>, mut client: Connection, mut work: Work) {
+        let request = client.receive().await;
+        if !request.as_ref().is_ok_and(Request::changes_something) {
+            work.changes_nothing();
+        }
+        let outcome = match request {
+            Ok(Request::Replace) => match client.check_owner() {
+                Ok(()) => {
+                    drop(work);
+                    return self.hand_over(client).await;
+                }
+                Err(error) => Err(error),
+            },
+            // It would keep a daemon that has been replaced from ending.
+            Ok(Request::Trace) => {
+                drop(work);
+                self.trace(&mut client).await
+            }
+            Ok(request) => self.answer(&mut client, request).await,
+            Err(error) => Err(error),
+        };
+        let last = match outcome {
             Ok(()) => Reply::Done,
             Err(error) => Reply::Failed(format!("{error:#}")),
         };
@@ -62,8 +85,15 @@ impl Handler {
         }
     }
 
-    async fn answer(&self, client: &mut Connection) -> Result<()> {
-        match client.receive().await? {
+    async fn hand_over(&self, mut client: Connection) {
+        if client.send(&Reply::Done).await.is_ok() {
+            // It fails only if this daemon is stopping, which the other notices.
+            let _ = self.controls.replace.call(client.into_stream()).await;
+        }
+    }
+
+    async fn answer(&self, client: &mut Connection, request: Request) -> Result<()> {
+        match request {
             Request::Status => {
                 let status = self.controls.monitor.status();
                 client.send(&Reply::Status(status.into())).await
@@ -95,7 +125,7 @@ impl Handler {
                 let text = client.during(tokio::task::spawn_blocking(work)).await??;
                 client.send_output(&text).await
             }
-            Request::Trace => self.trace(client).await,
+            Request::Trace | Request::Replace => bail!("this request needs the whole connection"),
             Request::AuditPointers => {
                 let audit = |s: &Snapshot| Ok(serde_json::to_string(&pointers::audit(s))?.into());
                 self.list(client, audit).await

@@ -12,4 +12,5 @@ pub use self::{
     handler::{Controls, Reloaded},
     protocol::{Reply, Request},
     server::Listener,
+    socket::SocketFile,
 };

@@ -36,6 +36,8 @@ pub enum Request {
     Trace,
     /// For `doctor`. The output is JSON.
     AuditPointers,
+    /// From `serve --replace`. After `done`, the connection carries the handover.
+    Replace,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

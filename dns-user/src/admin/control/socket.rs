@@ -1,7 +1,7 @@
 //! The control socket's place in the file system.
 
 use std::{
-    fs::{self, DirBuilder, Metadata, Permissions},
+    fs::{self, DirBuilder, Permissions},
     io::ErrorKind,
     os::unix::{
         fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt},
@@ -21,7 +21,21 @@ const BACKLOG: i32 = 4096;
 /// Removes the socket on drop, unless another daemon has taken the path since.
 pub struct SocketFile {
     path: PathBuf,
-    identity: (u64, u64),
+    /// `None` once it is the next daemon's.
+    identity: Option<(u64, u64)>,
+}
+
+impl SocketFile {
+    pub fn claim(path: &Path) -> Self {
+        Self {
+            path: path.into(),
+            identity: identity(path),
+        }
+    }
+
+    pub fn leave(&mut self) {
+        self.identity = None;
+    }
 }
 
 pub fn listen(path: &Path) -> Result<(UnixListener, SocketFile)> {
@@ -37,11 +51,7 @@ pub fn listen(path: &Path) -> Result<(UnixListener, SocketFile)> {
     // The file is born with this mode less the umask, so it is never open to others.
     fchmod(&socket, Mode::from_bits_truncate(OWNER_AND_GROUP))?;
     socket.bind(&address)?;
-    let identity = identity(&fs::symlink_metadata(path)?);
-    let file = SocketFile {
-        path: path.into(),
-        identity,
-    };
+    let file = SocketFile::claim(path);
     fs::set_permissions(path, Permissions::from_mode(OWNER_AND_GROUP))?;
     socket.listen(BACKLOG)?;
     socket.set_nonblocking(true)?;
@@ -62,17 +72,18 @@ fn remove_stale(path: &Path, address: &SockAddr) -> Result<()> {
     match probe.connect(address) {
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(fs::remove_file(path)?),
         Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error.into()),
-        _ => bail!("another daemon is already running there"),
+        _ => bail!("another daemon is already running there; --replace takes its place"),
     }
 }
 
-fn identity(file: &Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    let file = fs::symlink_metadata(path).ok()?;
+    Some((file.dev(), file.ino()))
 }
 
 impl Drop for SocketFile {
     fn drop(&mut self) {
-        if fs::symlink_metadata(&self.path).is_ok_and(|file| identity(&file) == self.identity) {
+        if self.identity.is_some() && identity(&self.path) == self.identity {
             // A socket that stays is replaced at the next start.
             let _ = fs::remove_file(&self.path);
         }

@@ -179,6 +179,11 @@ impl Links {
         (self.placements.as_ref()).is_some_and(Placements::outlasts_daemon)
     }
 
+    /// Leaves the pins to another daemon, and returns what [`Self::attach`] needs to take them back.
+    pub fn release(&mut self) -> Option<Result<Programs>> {
+        self.placements.take().map(Placements::into_programs)
+    }
+
     /// Removes the programs and their pins at once. Addresses are still followed afterwards.
     pub fn detach(&mut self) -> Result<()> {
         let detached = self.placements.take().map_or(Ok(()), Placements::detach);

@@ -155,6 +155,10 @@ impl Placements {
         .any(Attachment::outlasts_daemon)
     }
 
+    pub(super) fn into_programs(self) -> Result<Programs> {
+        self.attacher.programs.map_err(|reason| anyhow!(reason))
+    }
+
     pub(super) fn detach(self) -> Result<()> {
         remove_all(
             self.placed

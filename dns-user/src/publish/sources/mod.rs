@@ -23,6 +23,7 @@ use super::Queue;
 use crate::{
     call::Calls,
     config::{Config, Source},
+    gate::Gate,
     sources::{Definition, Notifications},
     status::{Reporter, Status},
     storage::{Directory, copy},
@@ -118,13 +119,17 @@ impl Sources {
         }
     }
 
-    pub async fn run(mut self, queue: Queue, mut reloads: Calls<Reload, ()>) {
+    /// Does and writes nothing while `gate` is closed.
+    pub async fn run(mut self, queue: Queue, mut reloads: Calls<Reload, ()>, gate: Gate) {
         loop {
-            tokio::select! {
-                Some((reload, reply)) = reloads.recv() => {
-                    let _ = reply.send(self.reload(&queue, reload).await);
-                }
-                () = self.wait(ROUND) => self.follow(&queue).await,
+            let reload = tokio::select! {
+                Some(call) = reloads.recv() => Some(call),
+                () = self.wait(ROUND) => None,
+            };
+            let _work = gate.enter().await;
+            match reload {
+                Some((reload, reply)) => drop(reply.send(self.reload(&queue, reload).await)),
+                None => self.follow(&queue).await,
             }
         }
     }
@@ -176,6 +181,10 @@ impl Sources {
             self.has_former_copies = !errors.is_empty();
         }
         errors.extend(self.tracked.iter_mut().filter_map(|s| s.store().err()));
+        self.report(&errors);
+    }
+
+    pub fn report(&self, errors: &[anyhow::Error]) {
         self.reporter.report(Status {
             sources: (self.tracked.iter().map(|s| s.status(Suspect::HoldBack))).collect(),
             warnings: errors.iter().map(|error| format!("{error:#}")).collect(),
