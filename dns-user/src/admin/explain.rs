@@ -167,15 +167,9 @@ impl Explanation<'_> {
 
     /// All that the sources say of the name, whether it won or not.
     fn statements(&self) -> impl Iterator<Item = (&Data, Origin)> {
-        let layers = (0..).zip(self.snapshot.inventory().layers());
-        layers.flat_map(|(layer, source)| {
-            (0..)
-                .zip(&source.reading.statements)
-                .filter(|(_, statement)| statement.name == self.stated_as)
-                .map(move |(index, statement)| {
-                    (&statement.data, Origin::Statement { layer, index })
-                })
-        })
+        (self.snapshot.inventory().statements())
+            .filter(|(statement, _)| statement.name == self.stated_as)
+            .map(|(statement, origin)| (&statement.data, origin))
     }
 
     fn overridden(&mut self) {

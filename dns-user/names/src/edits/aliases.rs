@@ -1,6 +1,9 @@
 //! Which host an alias belongs to, and how it follows that host through an edit.
 
-use std::{collections::HashSet, net::IpAddr};
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+};
 
 use dns_wire::Name;
 
@@ -12,16 +15,21 @@ use crate::inventory::{EditedRecord, Inventory, Origin, Record, Role, Table};
 
 /// The aliases of `host` in `table`, which is the inventory's served or sourced one.
 pub fn aliases_of<'a>(inventory: &Inventory, table: &'a Table, host: &Name) -> Vec<&'a Name> {
-    let mut aliases = Vec::new();
+    let (mut aliases, mut seen) = (Vec::new(), HashSet::new());
     for (address, _) in table.addresses(host.wire()) {
-        for (alias, claim) in table.holders(address) {
-            if claim.role == Role::Alias
-                && !aliases.contains(&alias)
-                && owner(inventory, table, alias, address) == Some(host)
-            {
-                aliases.push(alias);
-            }
-        }
+        let claims = table.claims(address);
+        let tables = [table, inventory.sourced()].into_iter();
+        let given = tables.flat_map(|table| given_after(table, host, address));
+        let mut ranks: Vec<_> = (given.filter_map(Record::target))
+            .filter_map(|alias| table.rank(alias, address))
+            .filter(|&rank| claims[rank].role == Role::Alias)
+            .collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        let candidates = ranks.into_iter().filter_map(|rank| claims[rank].target());
+        aliases.extend(candidates.filter(|&alias| {
+            owner(inventory, table, alias, address) == Some(host) && seen.insert(alias)
+        }));
     }
     aliases
 }
@@ -41,10 +49,26 @@ fn owner<'a>(
 /// Where hosts share an address, an alias goes with the last host that was given before it.
 fn host_before<'a>(table: &'a Table, alias: &Name, address: IpAddr) -> Option<&'a Name> {
     let given = record(table, alias, address)?.origin;
-    let mut hosts = (table.holders(address)).take_while(|(_, claim)| claim.role == Role::Host);
-    let first = hosts.next()?;
-    let last = hosts.take_while(|(_, claim)| claim.origin <= given).last();
-    Some(last.unwrap_or(first).0)
+    let (hosts, _) = hosts_and_aliases(table, address);
+    let before = hosts.partition_point(|claim| claim.origin <= given);
+    hosts.get(before.saturating_sub(1))?.target()
+}
+
+/// The claims of the aliases for which [`host_before`] is `host`.
+fn given_after<'a>(table: &'a Table, host: &Name, address: IpAddr) -> &'a [Record] {
+    let (hosts, aliases) = hosts_and_aliases(table, address);
+    let start_of = |rank: usize| match hosts.get(rank) {
+        Some(_) if rank == 0 => 0,
+        Some(host) => aliases.partition_point(|alias| alias.origin < host.origin),
+        None => aliases.len(),
+    };
+    let rank = table.rank(host, address);
+    rank.map_or(&[], |rank| &aliases[start_of(rank)..start_of(rank + 1)])
+}
+
+fn hosts_and_aliases(table: &Table, address: IpAddr) -> (&[Record], &[Record]) {
+    let claims = table.claims(address);
+    claims.split_at(claims.partition_point(|claim| claim.role == Role::Host))
 }
 
 fn record<'a>(table: &'a Table, name: &Name, address: IpAddr) -> Option<&'a Record> {
@@ -58,6 +82,8 @@ pub(super) struct MovingAliases<'a> {
     /// The names that the command gives itself, which are left to it.
     named: &'a HashSet<&'a Name>,
     moved: Vec<&'a Name>,
+    /// Each host of a shared alias asks, and the answer depends on all of them.
+    released: HashMap<&'a Name, bool>,
 }
 
 impl<'a> MovingAliases<'a> {
@@ -66,6 +92,7 @@ impl<'a> MovingAliases<'a> {
             inventory,
             named,
             moved: Vec::new(),
+            released: HashMap::new(),
         }
     }
 
@@ -87,7 +114,10 @@ impl<'a> MovingAliases<'a> {
             if draft.records(alias).iter().any(|r| r.role == Role::Host) {
                 continue;
             }
-            if self.is_released(alias) {
+            let known = self.released.get(alias).copied();
+            let is_released = known.unwrap_or_else(|| self.is_released(alias));
+            self.released.insert(alias, is_released);
+            if is_released {
                 draft.release(alias, &ADDRESS_TYPES);
                 self.moved.push(alias);
                 continue;
@@ -170,7 +200,9 @@ impl<'a> MovingAliases<'a> {
         gained: Vec<IpAddr>,
     ) {
         let served = self.inventory.served();
-        let stays = |address| new.contains(&address) || record(served, host, address).is_none();
+        let mut lost: HashSet<_> = served.addresses(host.wire()).map(|(old, _)| old).collect();
+        new.iter().for_each(|address| _ = lost.remove(address));
+        let stays = |address| !lost.contains(&address);
         let as_alias = |address: IpAddr| EditedRecord {
             data: address.into(),
             ttl: None,
@@ -179,7 +211,8 @@ impl<'a> MovingAliases<'a> {
         let before = draft.records(alias);
         let kept = (before.iter()).filter(|record| record.data.address().is_some_and(stays));
         let mut moved = Host::new(alias.clone());
-        for record in kept.cloned().chain(gained.into_iter().map(as_alias)) {
+        moved.records.extend(kept.cloned());
+        for record in gained.into_iter().map(as_alias) {
             moved.push(record);
         }
         if moved.records.is_empty() {

@@ -1,41 +1,14 @@
 //! Addresses for names that no source or edit gives one: fabric names, references and `ns1`.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
 use dns_wire::{Data, Name, RecordType};
 use ipnet::IpNet;
 
-use super::{Inventory, Layer, Origin, Record, Role, Warnings, Zone};
-
-#[derive(Default)]
-pub(super) struct References {
-    targets: HashMap<Name, (Name, Origin)>,
-    referrers: HashMap<Name, Vec<Name>>,
-}
-
-impl References {
-    pub(super) fn new(layers: &[Layer]) -> Self {
-        let mut all = Self::default();
-        for (layer, source) in (0..).zip(layers) {
-            for (index, reference) in (0..).zip(&source.reading.references) {
-                let (name, target) = (&reference.name, &reference.target);
-                // It gives no address, and must not hide a reference that does.
-                if name == target {
-                    continue;
-                }
-                all.targets.entry(name.clone()).or_insert_with(|| {
-                    let referrers = all.referrers.entry(target.clone()).or_default();
-                    referrers.push(name.clone());
-                    (target.clone(), Origin::Reference { layer, index })
-                });
-            }
-        }
-        all
-    }
-}
+use super::{Inventory, Origin, Record, Role, Warnings, Zone};
 
 /// A `[[fabric]]` rule that derives addresses.
 #[derive(Clone, Copy)]
@@ -53,9 +26,12 @@ impl Inventory {
             fabric_names.extend(hosts.flat_map(|(host, _)| self.fabric_names(host)));
             fabric_names.sort_by(|a: &Name, b| a.wire().cmp(b.wire()));
         }
-        let references = self.references.clone();
-        for name in fabric_names.iter().chain(references.targets.keys()) {
+        for name in &fabric_names {
             self.refresh(name, &mut Warnings::default());
+        }
+        let merged = self.merged.clone();
+        for (reference, _) in merged.layers.references() {
+            self.refresh(&reference.name, &mut Warnings::default());
         }
         self.flag_collisions(fabric_names.iter());
     }
@@ -69,7 +45,6 @@ impl Inventory {
             }
         }
         self.warn_of_collisions(flagged.into_iter(), warnings);
-        self.warn_of_unresolved(warnings);
     }
 
     /// Brings up to date what depends on the `changed` names.
@@ -93,9 +68,10 @@ impl Inventory {
                 }
             }
         }
-        let references = self.references.clone();
-        let referrers = affected.iter().filter_map(|n| references.referrers.get(n));
-        for name in affected.iter().chain(referrers.flatten()) {
+        let referrers: HashSet<_> = (affected.iter().flat_map(|name| self.referrers(name)))
+            .cloned()
+            .collect();
+        for name in affected.iter().chain(&referrers) {
             self.refresh(name, warnings);
         }
         self.flag_collisions(affected.iter());
@@ -105,17 +81,20 @@ impl Inventory {
     pub(super) fn refresh(&mut self, name: &Name, warnings: &mut Warnings) {
         let mut records = self.stated(name);
         let edit = self.edits.get(name.wire());
+        let mut problems = Warnings::default();
         if !records.iter().any(is_settled) {
-            let mut problems = Warnings::default();
             let derived = self.derived(name, &mut problems).into_iter();
-            if !problems.is_empty() {
-                self.flagged.insert(name, ());
-                warnings.append(&problems);
-            }
             let is_masked = |kind: RecordType| edit.is_some_and(|edit| edit.covers(kind));
             records.extend(derived.filter(|record| !is_masked(record.data.record_type())));
         }
+        if !problems.is_empty() {
+            self.flagged.insert(name, ());
+            warnings.append(&problems);
+        } else if records.iter().all(|record| record.origin != Origin::Fabric) {
+            self.flagged.remove(name.wire());
+        }
         self.served.set(name, records);
+        self.note_if_unresolved(name);
     }
 
     fn derived(&self, name: &Name, warnings: &mut Warnings) -> Vec<Record> {
@@ -132,12 +111,12 @@ impl Inventory {
         if !on_fabric.is_empty() {
             return records(&on_fabric, Role::Host, Origin::Fabric);
         }
-        if let Some((target, origin)) = self.references.targets.get(name) {
+        if let Some((target, origin)) = self.target_of(name) {
             let addresses: Vec<_> = (self.served.addresses(target.wire()))
                 .filter(|(_, r)| !matches!(r.origin, Origin::Reference { .. } | Origin::Server))
                 .map(|(address, _)| address)
                 .collect();
-            return records(&addresses, Role::Alias, *origin);
+            return records(&addresses, Role::Alias, origin);
         }
         let domain_zone = self.served.zone_at(self.rules.domain.wire());
         let is_replica = matches!(domain_zone, Some(Zone::Replica { .. } | Zone::Expired));
@@ -183,7 +162,10 @@ impl Inventory {
                 continue;
             };
             for (address, record) in self.served.addresses(host.wire()) {
-                if record.role != Role::Host || !rule.from.contains(&address) {
+                if record.role != Role::Host
+                    || !rule.from.contains(&address)
+                    || self.served.is_transferred(record)
+                {
                     continue;
                 }
                 match self.fabric_address(address, rule) {
@@ -285,29 +267,6 @@ impl Inventory {
             found.map(|(_, record)| record.origin)
         });
         self.describe(origin.unwrap_or(Origin::Fabric))
-    }
-
-    fn warn_of_unresolved(&self, warnings: &mut Warnings) {
-        const EXAMPLES: usize = 3;
-        for layer in self.layers.iter() {
-            let mut unresolved = layer.reading.references.iter().filter(|reference| {
-                let name = reference.name.wire();
-                self.served.stated(name).is_empty() && self.edits.get(name).is_none()
-            });
-            let examples: Vec<_> = unresolved.by_ref().take(EXAMPLES).collect();
-            let Some(first) = examples.first() else {
-                continue;
-            };
-            let count = examples.len() + unresolved.count();
-            let names: Vec<_> = examples.iter().map(|r| r.target.to_string()).collect();
-            warnings.push(format_args!(
-                "{}: no source has an address for {count} of the hosts given by name ({}{}); \
-                 add an inventory that has them",
-                layer.reading.describe(first.place),
-                names.join(", "),
-                if count > EXAMPLES { ", ..." } else { "" },
-            ));
-        }
     }
 }
 

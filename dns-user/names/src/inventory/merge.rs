@@ -1,174 +1,234 @@
-//! Lays the sources' readings over one another.
+//! Lays the sources' readings over one another: all of them, or only the names that have changed.
+
+use std::{fmt::Arguments, mem::discriminant, sync::OnceLock};
 
 use dns_wire::{Data, Name};
+use foldhash::HashSet;
+use smallvec::SmallVec;
 
 use super::{
-    Layer, LayerKind, LimitError, Origin, Record, Role, Rules, Table, Warnings, zones::Zones,
+    LayerKind, LimitError, NameMap, Origin, Record, Role, Rules, Statement, Table, Warnings, Zone,
+    admission::Candidate,
+    index::{self, Index, Origins},
+    layers::{Difference, Layers},
+    zones::Zones,
 };
 use crate::limits;
 
-pub(super) fn layers(
-    rules: &Rules,
-    layers: &[Layer],
-    warnings: &mut Warnings,
-) -> Result<Table, LimitError> {
-    let statements: usize = layers.iter().map(|l| l.reading.statements.len()).sum();
-    let replicas = layers.iter().map(|l| l.kind != LayerKind::Local).collect();
-    // Most statements are addresses, which bring a reverse name with them.
-    let size = 2 * statements.min(limits::NAMES);
-    let mut table = Table::new(rules, Zones::new(rules, layers), replicas, size);
-    for (layer, source) in (0..).zip(layers) {
-        for (index, statement) in (0..).zip(&source.reading.statements) {
-            if matches!(statement.data, Data::Soa(_)) {
-                continue;
+/// What the sources alone say.
+pub(super) struct Merged {
+    pub layers: Layers,
+    pub table: Table,
+    /// The statements that are refused or repeat another, and may win once that one has gone.
+    passed_over: Index,
+    soas: Index,
+    /// Their text holds line numbers, so it is made only when someone asks.
+    warned_of: NameMap<WarningCount, 512>,
+    warnings: OnceLock<Warnings>,
+}
+
+/// The warnings about one name.
+#[derive(Clone, Copy)]
+struct WarningCount {
+    first: Origin,
+    count: u64,
+}
+
+impl WarningCount {
+    fn add(known: &mut Option<Self>, first: Origin) {
+        known.get_or_insert(Self { first, count: 0 }).count += 1;
+    }
+}
+
+impl Merged {
+    pub(super) fn new(rules: &Rules, layers: Layers) -> Result<Self, LimitError> {
+        let list = layers.list();
+        let statements: usize = list.iter().map(|l| l.reading.statements.len()).sum();
+        let replicas = list.iter().map(|l| l.kind != LayerKind::Local).collect();
+        // Most statements are addresses, which bring a reverse name with them.
+        let size = 2 * statements.min(limits::NAMES);
+        let mut merged = Self {
+            table: Table::new(rules, Zones::new(rules, list), replicas, size),
+            layers: layers.clone(),
+            passed_over: Index::default(),
+            soas: Index::default(),
+            warned_of: NameMap::default(),
+            warnings: OnceLock::new(),
+        };
+        for (statement, origin) in layers.statements() {
+            merged.push(rules, statement, origin);
+            merged.check_size()?;
+        }
+        Ok(merged)
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), LimitError> {
+        match self.table.names() > limits::NAMES {
+            true => Err(LimitError::Names),
+            false => Ok(()),
+        }
+    }
+
+    fn push(&mut self, rules: &Rules, statement: &Statement, origin: Origin) {
+        let name = &statement.name;
+        if is_soa(statement) {
+            return self.soas.push(name, origin);
+        }
+        let (record, mut count) = (record(rules, statement, origin), 0);
+        let known = self.table.stated(name.wire());
+        match (self.candidate(name, known, &record)).is_admitted(|_| count += 1) {
+            true => self.table.push(name, record),
+            false => self.passed_over.push(name, origin),
+        }
+        if count > 0 {
+            let first = origin;
+            let none = || (name.clone(), WarningCount { first, count: 0 });
+            self.warned_of.get_or_insert(name.wire(), none).count += count;
+        }
+    }
+
+    /// What merging `layers` would give. `None` if a zone begins, ends or changes its kind.
+    pub(super) fn amended(
+        &self,
+        rules: &Rules,
+        layers: Layers,
+        difference: &Difference<'_, Statement>,
+    ) -> Option<Self> {
+        let mut next = Self {
+            layers,
+            table: self.table.clone(),
+            passed_over: self.passed_over.clone(),
+            soas: self.soas.clone(),
+            warned_of: self.warned_of.clone(),
+            warnings: OnceLock::new(),
+        };
+        (next.soas).amend(difference, |s| is_soa(s).then_some(&s.name));
+        for apex in difference.all().filter(|s| is_soa(s)).map(|s| &s.name) {
+            let (old, new) = (
+                self.stated_zone(rules, apex)?,
+                next.stated_zone(rules, apex)?,
+            );
+            if discriminant(&old) != discriminant(&new) {
+                return None;
             }
-            let record = Record {
-                data: statement.data.clone(),
-                ttl: statement.ttl.unwrap_or(rules.ttl),
-                role: statement.role.for_data(&statement.data),
-                origin: Origin::Statement { layer, index },
-            };
-            let mut warn = |message: String| {
-                warnings.push(format_args!(
-                    "{}: {message}",
-                    describe(layers, record.origin)
-                ));
-            };
-            let known = table.stated(statement.name.wire());
-            match admit(&table, layers, &statement.name, known, &record) {
-                Admission::Repeated => {}
-                Admission::Refused(reason) => warn(reason),
-                Admission::Accepted => {
-                    if source.kind == LayerKind::Local {
-                        remarks(&table, layers, &statement.name, known, &record, warn);
+            next.table.zones.replace(apex, new);
+        }
+
+        let changes = index::by_name(difference, |s| (!is_soa(s)).then_some(&s.name));
+        let mut addresses = HashSet::default();
+        for (name, change) in &changes {
+            let origins = change.apply(self.origins(name).into_iter());
+            let (records, passed_over) = next.admit(rules, name, &origins, |_, _| {});
+            let both = self.table.stated(name.wire()).iter().chain(&records);
+            addresses.extend(both.filter_map(|record| record.data.address()));
+            next.table.set(name, records);
+            next.passed_over.set(name, passed_over);
+        }
+
+        // The other hosts of an address are warned of, or no longer, when its first one changes.
+        let holders = addresses.into_iter().flat_map(|a| next.table.holders(a));
+        let hosts = holders.filter_map(|(name, claim)| (claim.role == Role::Host).then_some(name));
+        for name in HashSet::from_iter(hosts.chain(changes.into_keys())) {
+            let mut warnings = None;
+            let count = |origin, _: Arguments<'_>| WarningCount::add(&mut warnings, origin);
+            next.admit(rules, name, &next.origins(name), count);
+            next.warned_of.set(name, warnings);
+        }
+        Some(next)
+    }
+
+    /// What is amiss between the sources, in the order of their statements.
+    pub(super) fn warnings(&self, rules: &Rules) -> &Warnings {
+        self.warnings.get_or_init(|| {
+            let mut names = Vec::from_iter(self.warned_of.iter());
+            let mut warnings = Warnings::default();
+            if names.len() > Warnings::KEPT {
+                names.select_nth_unstable_by_key(Warnings::KEPT, |(_, warnings)| warnings.first);
+                warnings.omit(names.drain(Warnings::KEPT..).map(|(_, w)| w.count).sum());
+            }
+            let mut texts = Vec::new();
+            for (name, _) in names {
+                let room = texts.len() + Warnings::KEPT;
+                self.admit(rules, name, &self.origins(name), |origin, text| {
+                    match texts.len() < room {
+                        true => texts.push((origin, text.to_string())),
+                        false => warnings.omit(1),
                     }
-                    table.push(&statement.name, record);
+                });
+                if texts.len() > 2 * Warnings::KEPT {
+                    texts.sort_by_key(|&(origin, _)| origin);
+                    warnings.omit(texts.drain(Warnings::KEPT..).len() as u64);
                 }
             }
-            if table.names() > limits::NAMES {
-                return Err(LimitError::Names);
+            texts.sort_by_key(|&(origin, _)| origin);
+            for (origin, text) in texts {
+                warnings.push(format_args!("{}: {text}", self.layers.describe(origin)));
+            }
+            warnings
+        })
+    }
+
+    /// Those of all statements about `name`, but for SOA records.
+    fn origins(&self, name: &Name) -> Origins {
+        let admitted = self.table.stated(name.wire()).iter().map(|r| r.origin);
+        let mut all: Origins = admitted.collect();
+        all.extend_from_slice(self.passed_over.get(name));
+        all.sort_unstable();
+        all
+    }
+
+    /// The records that these statements give `name`, and the statements that give none.
+    fn admit(
+        &self,
+        rules: &Rules,
+        name: &Name,
+        origins: &[Origin],
+        mut warn: impl FnMut(Origin, Arguments<'_>),
+    ) -> (SmallVec<[Record; 1]>, Origins) {
+        let (mut records, mut passed_over) = (SmallVec::new(), Origins::new());
+        let stated = |&origin: &Origin| Some(record(rules, self.layers.statement(origin)?, origin));
+        for record in origins.iter().filter_map(stated) {
+            let candidate = self.candidate(name, &records, &record);
+            match candidate.is_admitted(|text| warn(record.origin, text)) {
+                true => records.push(record),
+                false => passed_over.push(record.origin),
             }
         }
+        (records, passed_over)
     }
-    Ok(table)
-}
 
-enum Admission {
-    Accepted,
-    Repeated,
-    Refused(String),
-}
-
-/// A name takes its addresses from one source, and each other type of record from one source.
-fn admit(
-    table: &Table,
-    layers: &[Layer],
-    name: &Name,
-    known: &[Record],
-    new: &Record,
-) -> Admission {
-    if known.iter().any(|record| record.data == new.data) {
-        return Admission::Repeated;
-    }
-    let kind = new.data.record_type();
-    let is_rival = |record: &&Record| {
-        let are_addresses = record.data.address().and(new.data.address()).is_some();
-        (are_addresses || record.data.record_type() == kind) && layer(record) != layer(new)
-    };
-    let refusal = if let Some(winner) = known.iter().find(is_rival) {
-        let place = describe(layers, winner.origin);
-        match (new.data.address(), winner.data.address()) {
-            (Some(ours), Some(theirs)) => {
-                format!("{name} is {ours} here but {theirs} in {place}, which wins")
-            }
-            _ => format!("{name} has other {kind} records in {place}, which wins"),
+    fn candidate<'a>(
+        &'a self,
+        name: &'a Name,
+        known: &'a [Record],
+        record: &'a Record,
+    ) -> Candidate<'a> {
+        Candidate {
+            table: &self.table,
+            layers: &self.layers,
+            name,
+            known,
+            record,
         }
-    } else if let Some(other) = known.iter().find(|r| !r.data.can_join(&new.data)) {
-        let (place, other) = (describe(layers, other.origin), other.data.record_type());
-        format!("{name} has a {other} record in {place}, and a CNAME stands alone; {kind} skipped")
-    } else if matches!(new.data, Data::Cname(_)) && table.zone_at(name.wire()).is_some() {
-        format!("{name} is the apex of a zone, which cannot be a CNAME; record skipped")
-    } else if known.len() >= limits::RECORDS_PER_NAME {
-        format!("{}; record skipped", LimitError::Records(name.clone()))
-    } else {
-        return Admission::Accepted;
-    };
-    Admission::Refused(refusal)
-}
+    }
 
-/// Warns of what is served but may not be meant.
-fn remarks(
-    table: &Table,
-    layers: &[Layer],
-    name: &Name,
-    known: &[Record],
-    new: &Record,
-    mut warn: impl FnMut(String),
-) {
-    let Some(address) = new.data.address().filter(|_| new.role != Role::Plain) else {
-        return;
-    };
-    if name.first_label().contains(&b'_') && known.is_empty() {
-        warn(format!(
-            "{name} has an underscore, which some MPI launchers refuse; served anyway"
-        ));
-    }
-    let has_other_role = |record: &&Record| {
-        ![new.role, Role::Plain].contains(&record.role)
-            && record.data.record_type() == new.data.record_type()
-    };
-    if let Some(other) = known.iter().find(has_other_role)
-        && let Some(theirs) = other.data.address()
-        && is_on_a_line(layers, new)
-    {
-        let (here, there) = match new.role {
-            Role::Host => ("the host", "an alias of"),
-            _ => ("an alias of", "the host"),
-        };
-        let place = describe(layers, other.origin);
-        warn(format!(
-            "{name} is {here} {address} here but {there} {theirs} in {place}; both are served"
-        ));
-    }
-    if new.role == Role::Host
-        && let Some((other, claim)) = table.holders(address).next()
-        && claim.role == Role::Host
-    {
-        let place = describe(layers, claim.origin);
-        warn(format!(
-            "{name} has the address {address} of {other} ({place}), which keeps the PTR"
-        ));
+    /// The zone that the first SOA record at `apex` makes.
+    fn stated_zone(&self, rules: &Rules, apex: &Name) -> Option<Zone> {
+        let &origin = self.soas.get(apex).first()?;
+        let kind = self.layers.layer(origin)?.kind;
+        Zone::stated(rules, kind, self.layers.statement(origin)?)
     }
 }
 
-/// True of files. Services have no lines, and give one name both roles by design.
-fn is_on_a_line(layers: &[Layer], record: &Record) -> bool {
-    let Origin::Statement { layer, index } = record.origin else {
-        return false;
-    };
-    let source = layers.get(layer as usize);
-    let statement = source.and_then(|source| source.reading.statements.get(index as usize));
-    statement.is_some_and(|statement| statement.place.line > 0)
+pub(super) fn is_soa(statement: &Statement) -> bool {
+    matches!(statement.data, Data::Soa(_))
 }
 
-fn layer(record: &Record) -> Option<u32> {
-    match record.origin {
-        Origin::Statement { layer, .. } => Some(layer),
-        _ => None,
+fn record(rules: &Rules, statement: &Statement, origin: Origin) -> Record {
+    Record {
+        data: statement.data.clone(),
+        ttl: statement.ttl.unwrap_or(rules.ttl),
+        role: statement.role.for_data(&statement.data),
+        origin,
     }
-}
-
-pub(super) fn describe(layers: &[Layer], origin: Origin) -> String {
-    let reading = |layer: u32| layers.get(layer as usize).map(|layer| &layer.reading);
-    let described =
-        match origin {
-            Origin::Statement { layer, index } => reading(layer)
-                .and_then(|r| Some(r.describe(r.statements.get(index as usize)?.place))),
-            Origin::Reference { layer, index } => reading(layer)
-                .and_then(|r| Some(r.describe(r.references.get(index as usize)?.place))),
-            Origin::Edit { .. } => Some("an edit".into()),
-            Origin::Fabric => Some("a [[fabric]] rule".into()),
-            Origin::Server => Some("the served addresses".into()),
-        };
-    described.unwrap_or_default()
 }

@@ -1,10 +1,17 @@
 //! Merges the readings of all sources and the edits into one set of names. No I/O.
 
+mod admission;
+mod amend;
 mod derive;
 mod edit;
+mod index;
+mod keys;
+mod layers;
 mod merge;
 mod name_map;
+mod origin;
 mod reading;
+mod references;
 mod rules;
 mod table;
 #[cfg(test)]
@@ -18,31 +25,16 @@ use smallvec::SmallVec;
 
 pub use self::{
     edit::{Changes, Edit, EditedRecord, Edits},
+    layers::{Layer, LayerKind},
     name_map::NameMap,
+    origin::Origin,
     reading::{Place, Reading, Reference, Role, Statement, Warnings, unusable_kind},
     rules::{Fabric, Reverse, Rules, SoaTimers},
-    table::{Node, Origin, Record, Table},
+    table::{Node, Record, Table},
     zones::Zone,
 };
+use self::{layers::Layers, merge::Merged, references::References};
 use crate::limits;
-
-/// One source's reading. Earlier layers win over later ones.
-#[derive(Debug, Clone)]
-pub struct Layer {
-    /// The source's name in `status`.
-    pub name: String,
-    pub reading: Arc<Reading>,
-    pub kind: LayerKind,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LayerKind {
-    Local,
-    /// Transferred zones. They keep their serials, and no PTR or fabric name is derived from them.
-    Replica,
-    /// A replica past its expire time, whose zones get SERVFAIL.
-    Expired,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LimitError {
@@ -56,17 +48,17 @@ pub enum LimitError {
 #[derive(Clone)]
 pub struct Inventory {
     rules: Arc<Rules>,
-    layers: Arc<[Layer]>,
-    /// What the sources alone say.
-    sourced: Table,
-    references: Arc<derive::References>,
+    merged: Arc<Merged>,
+    references: Arc<References>,
     edits: NameMap<Edit>,
     next_sequence: u64,
     server_addresses: Arc<[IpAddr]>,
-    /// What is served: `sourced` with the edits and the derived names.
+    /// What is served: `merged` with the edits and the derived names.
     served: Table,
-    /// What is amiss between the sources, which no edit changes.
-    merge_warnings: Arc<Warnings>,
+    /// The names whose edit takes an address of a source away.
+    overriding: NameMap<(), 256>,
+    /// The names that are given by a reference and have no record.
+    unresolved: NameMap<(), 256>,
     /// The fabric names that have had a warning since the merge, and may still deserve it.
     flagged: NameMap<(), 64>,
 }
@@ -77,18 +69,17 @@ impl Inventory {
         layers: Vec<Layer>,
         edits: impl IntoIterator<Item = (&'a Name, &'a Edit)>,
     ) -> Result<Self, LimitError> {
-        let mut warnings = Warnings::default();
-        let sourced = merge::layers(&rules, &layers, &mut warnings)?;
+        let merged = Merged::new(&rules, Layers::new(layers))?;
         let mut inventory = Self {
-            references: Arc::new(derive::References::new(&layers)),
+            references: Arc::new(References::new(&merged.layers)),
             rules: Arc::new(rules),
-            layers: layers.into(),
-            served: sourced.clone(),
-            sourced,
+            served: merged.table.clone(),
+            merged: Arc::new(merged),
             edits: NameMap::default(),
             next_sequence: 0,
             server_addresses: Arc::new([]),
-            merge_warnings: Arc::new(warnings),
+            overriding: NameMap::default(),
+            unresolved: NameMap::default(),
             flagged: NameMap::default(),
         };
         let edits = edits.into_iter().map(|(name, edit)| (name, Some(edit)));
@@ -98,17 +89,16 @@ impl Inventory {
         Ok(inventory)
     }
 
-    /// All that is amiss now. It costs as much as there are edits, references and warnings.
+    /// All that is amiss now. It costs as much as there are warnings.
     pub fn warnings(&self) -> Warnings {
         let mut warnings = Warnings::default();
-        for layer in self.layers.iter() {
+        for layer in self.layers() {
             warnings.append(&layer.reading.warnings);
         }
-        warnings.append(&self.merge_warnings);
-        for (name, edit) in self.edits.iter() {
-            self.warn_of_override(name, edit, &mut warnings);
-        }
+        warnings.append(self.merged.warnings(&self.rules));
+        self.warn_of_overrides(&mut warnings);
         self.warn_of_derived(&mut warnings);
+        self.warn_of_unresolved(&mut warnings);
         warnings
     }
 
@@ -121,6 +111,21 @@ impl Inventory {
         next.derive_after(self, changes.iter().map(|(name, _)| name), &mut warnings);
         next.check_size()?;
         Ok((next, warnings))
+    }
+
+    /// This inventory with the edits and the served addresses of `other`. It costs as much as the
+    /// edits that either has had since they were one.
+    pub fn with_edits_of(&self, other: &Self) -> Result<Self, LimitError> {
+        let mut changes = Changes::new();
+        self.edits.compare(&other.edits, |name, ours, theirs| {
+            if ours != theirs {
+                changes.push((name.clone(), theirs.cloned()));
+            }
+        });
+        let (mut next, _) = self.with_changes(&changes)?;
+        next.edits.clone_from(&other.edits);
+        next.next_sequence = other.next_sequence;
+        Ok(next.with_server_addresses(&other.server_addresses))
     }
 
     /// The inventory in which `ns1` has these addresses, unless a source or an edit gives it some.
@@ -136,7 +141,12 @@ impl Inventory {
     }
 
     pub fn layers(&self) -> &[Layer] {
-        &self.layers
+        self.merged.layers.list()
+    }
+
+    /// All that the sources say, whether it is served or not.
+    pub fn statements(&self) -> impl Iterator<Item = (&Statement, Origin)> {
+        self.merged.layers.statements()
     }
 
     pub fn served(&self) -> &Table {
@@ -145,7 +155,7 @@ impl Inventory {
 
     /// What would be served without edits and derived names.
     pub fn sourced(&self) -> &Table {
-        &self.sourced
+        &self.merged.table
     }
 
     pub fn edits(&self) -> &NameMap<Edit> {
@@ -159,14 +169,14 @@ impl Inventory {
 
     /// Where a record comes from, such as `nodes.csv:14`.
     pub fn describe(&self, origin: Origin) -> String {
-        merge::describe(&self.layers, origin)
+        self.merged.layers.describe(origin).to_string()
     }
 
     /// The name of the source of a record: a layer's name, `edit`, `fabric` or `server`.
     pub(crate) fn source_name(&self, origin: Origin) -> &str {
         match origin {
-            Origin::Statement { layer, .. } | Origin::Reference { layer, .. } => {
-                self.layers.get(layer as usize).map_or("", |l| &l.name)
+            Origin::Statement { .. } | Origin::Reference { .. } => {
+                self.merged.layers.layer(origin).map_or("", |l| &l.name)
             }
             Origin::Edit { .. } => "edit",
             Origin::Fabric => "fabric",
@@ -197,7 +207,7 @@ impl Inventory {
                 }
                 None => self.edits.remove(name.wire()),
             }
-            self.served.set(name, self.stated(name));
+            self.restate(name);
             let masks_pointer = edit.is_some_and(|edit| edit.covers(RecordType::PTR));
             self.served.mask_pointer(name, masks_pointer);
             self.check_size()?;
@@ -205,13 +215,28 @@ impl Inventory {
         Ok(())
     }
 
-    fn warn_of_override(&self, name: &Name, edit: &Edit, warnings: &mut Warnings) {
-        let gives_address = edit.records().any(|record| record.data.address().is_some());
-        let lost = self.sourced.addresses(name.wire()).find(|(_, record)| {
+    /// Serves what the sources and the edit now give `name`, with nothing derived.
+    fn restate(&mut self, name: &Name) {
+        self.served.set(name, self.stated(name));
+        let is_overriding = self.overridden(name).is_some();
+        self.overriding.set(name, is_overriding.then_some(()));
+    }
+
+    /// The first address of a source that the edit of `name` replaces with others.
+    fn overridden(&self, name: &Name) -> Option<(IpAddr, &Record)> {
+        let edit = self.edits.get(name.wire())?;
+        edit.records().find_map(|record| record.data.address())?;
+        self.sourced().addresses(name.wire()).find(|(_, record)| {
             edit.covers(record.data.record_type()) && edit.records().all(|e| e.data != record.data)
-        });
-        if let Some((address, record)) = lost.filter(|_| gives_address) {
-            let place = self.describe(record.origin);
+        })
+    }
+
+    fn warn_of_overrides(&self, warnings: &mut Warnings) {
+        let names = self.overriding.iter().map(|(name, ())| name);
+        let mut all = Vec::from_iter(names.filter_map(|n| Some((n, self.overridden(n)?))));
+        all.sort_unstable_by_key(|(_, (_, record))| record.origin);
+        for (name, (address, record)) in all {
+            let place = self.merged.layers.describe(record.origin);
             warnings.push(format_args!(
                 "{place}: {name} is {address} here, but an edit gives other addresses and wins"
             ));
@@ -220,7 +245,7 @@ impl Inventory {
 
     /// The records that the sources and the edit give `name`.
     fn stated(&self, name: &Name) -> SmallVec<[Record; 1]> {
-        let sourced = self.sourced.stated(name.wire()).iter();
+        let sourced = self.sourced().stated(name.wire()).iter();
         let Some(edit) = self.edits.get(name.wire()) else {
             return sourced.cloned().collect();
         };

@@ -39,11 +39,23 @@ impl<V> Shard<V> {
         self.position(hash, wire).map(|at| &self.entries[at])
     }
 
+    /// A copy of a shard has most names at the same position, and then none need be read.
+    fn twin(&self, position: usize, name: &Name) -> Option<&V> {
+        let is_same = |(ours, _): &&(Name, V)| std::ptr::eq(ours.wire(), name.wire());
+        let in_place = self.entries.get(position).filter(is_same);
+        let found = in_place.or_else(|| self.find(hash(name.wire()), name.wire()));
+        found.map(|(_, value)| value)
+    }
+
     fn push(&mut self, new_hash: u64, entry: (Name, V)) -> usize {
         let position = self.entries.len();
         let rehash = |&at: &u32| hash(self.entries[at as usize].0.wire());
         self.positions
             .insert_unique(new_hash, position as u32, rehash);
+        // Each change copies a shard without spare room, and doubling would then waste half.
+        if position == self.entries.capacity() {
+            self.entries.reserve_exact(1 + position / 8);
+        }
         self.entries.push(entry);
         position
     }
@@ -115,6 +127,14 @@ impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
         *self.get_or_insert(name.wire(), || (name.clone(), value.clone())) = value.clone();
     }
 
+    /// `None` removes the name.
+    pub fn set(&mut self, name: &Name, value: Option<V>) {
+        match value {
+            Some(value) => self.insert(name, value),
+            None => self.remove(name.wire()),
+        }
+    }
+
     pub fn get_or_insert(&mut self, wire: &[u8], new: impl FnOnce() -> (Name, V)) -> &mut V {
         let wanted = hash(wire);
         let shard = Arc::make_mut(&mut self.shards[Self::shard_of(wanted)]);
@@ -144,17 +164,34 @@ impl<V: Clone, const SHARDS: usize> NameMap<V, SHARDS> {
                 continue;
             }
             let mut matched = 0;
-            for (name, value) in &ours.entries {
-                let twin = theirs.find(hash(name.wire()), name.wire());
+            for (position, (name, value)) in ours.entries.iter().enumerate() {
+                let twin = theirs.twin(position, name);
                 matched += usize::from(twin.is_some());
-                visit(name, Some(value), twin.map(|(_, value)| value));
+                visit(name, Some(value), twin);
             }
             if matched < theirs.entries.len() {
-                for (name, value) in &theirs.entries {
-                    if self.get(name.wire()).is_none() {
+                for (position, (name, value)) in theirs.entries.iter().enumerate() {
+                    if ours.twin(position, name).is_none() {
                         visit(name, None, Some(value));
                     }
                 }
+            }
+        }
+    }
+
+    /// Takes from `other` each shard that has changed since `before` and is equal there.
+    pub(super) fn share_with(&mut self, other: &Self, before: &Self)
+    where
+        V: PartialEq,
+    {
+        let others = other.shards.iter().zip(&before.shards);
+        for (ours, (theirs, old)) in self.shards.iter_mut().zip(others) {
+            let has_twin = |(at, (name, value)): (_, &(_, V))| theirs.twin(at, name) == Some(value);
+            if !Arc::ptr_eq(ours, old)
+                && ours.entries.len() == theirs.entries.len()
+                && ours.entries.iter().enumerate().all(has_twin)
+            {
+                *ours = theirs.clone();
             }
         }
     }

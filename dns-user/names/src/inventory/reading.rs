@@ -123,7 +123,7 @@ pub struct Warnings {
 }
 
 impl Warnings {
-    const KEPT: usize = 10_000;
+    pub(super) const KEPT: usize = 10_000;
     const CHARACTERS: usize = 1000;
 
     pub fn push(&mut self, message: impl fmt::Display) {
@@ -137,9 +137,13 @@ impl Warnings {
             .push(text.chars().take(Self::CHARACTERS).map(printable).collect());
     }
 
+    pub(super) fn omit(&mut self, count: u64) {
+        self.omitted = self.omitted.saturating_add(count);
+    }
+
     pub fn append(&mut self, other: &Self) {
         other.kept.iter().for_each(|message| self.push(message));
-        self.omitted = self.omitted.saturating_add(other.omitted);
+        self.omit(other.omitted);
     }
 
     pub fn is_empty(&self) -> bool {

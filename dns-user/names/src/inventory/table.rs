@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use dns_wire::{Data, Name, reverse, suffixes};
 use smallvec::SmallVec;
 
-use super::{NameMap, Role, Rules, zones::Zones};
+use super::{NameMap, Origin, Role, Rules, zones::Zones};
 use crate::limits;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,27 +14,6 @@ pub struct Record {
     pub ttl: u32,
     pub role: Role,
     pub origin: Origin,
-}
-
-/// Where a record comes from. Of the names for one address, the lowest origin was given first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
-    /// An index into a layer's statements.
-    Statement {
-        layer: u32,
-        index: u32,
-    },
-    Edit {
-        sequence: u64,
-    },
-    Fabric,
-    /// An index into a layer's references.
-    Reference {
-        layer: u32,
-        index: u32,
-    },
-    /// An address that we serve on.
-    Server,
 }
 
 impl Record {
@@ -48,16 +27,20 @@ impl Record {
         self.role != Role::Plain && matches!(self.data, Data::Ptr(_))
     }
 
-    fn claim_rank(&self) -> (Role, Origin, Option<&Name>) {
-        let name = match &self.data {
+    /// The name that a PTR record points to.
+    pub(crate) fn target(&self) -> Option<&Name> {
+        match &self.data {
             Data::Ptr(name) => Some(name),
             _ => None,
-        };
-        (self.role, self.origin, name)
+        }
+    }
+
+    fn claim_rank(&self) -> (Role, Origin, Option<&Name>) {
+        (self.role, self.origin, self.target())
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     /// The stated records, then the claims by rank.
     records: SmallVec<[Record; 1]>,
@@ -121,6 +104,7 @@ pub struct Table {
     /// By layer, whether its addresses stay without pointers.
     replica_layers: std::sync::Arc<[bool]>,
     totals: [usize; 3],
+    has_dropped_claims: bool,
 }
 
 impl Table {
@@ -133,6 +117,7 @@ impl Table {
             serves_pointers: rules.reverse.enabled,
             replica_layers: replica_layers.into(),
             totals: [0; 3],
+            has_dropped_claims: false,
         };
         for apex in &apexes {
             table.change(apex, |node| node.holds += 1);
@@ -176,9 +161,34 @@ impl Table {
     /// The hosts and then the aliases that have `address`, each in the order they were given.
     /// The record carries the role and origin of that name's address.
     pub fn holders(&self, address: IpAddr) -> impl Iterator<Item = (&Name, &Record)> {
+        let claims = self.claims(address).iter();
+        claims.filter_map(|claim| Some((claim.target()?, claim)))
+    }
+
+    /// The records of [`Self::holders`], which are PTRs to them.
+    pub(crate) fn claims(&self, address: IpAddr) -> &[Record] {
         let node = self.nodes.get(reverse::name(address).wire());
-        let claims = node.map_or(&[][..], Node::claims).iter();
-        claims.filter_map(|claim| Some((claim.claim_rank().2?, claim)))
+        node.map_or(&[], Node::claims)
+    }
+
+    /// Where `name` is among the [`Self::claims`] of `address`.
+    pub(crate) fn rank(&self, name: &Name, address: IpAddr) -> Option<usize> {
+        let (_, record) = self.addresses(name.wire()).find(|&(a, _)| a == address)?;
+        let rank = (record.role, record.origin, Some(name));
+        (self
+            .claims(address)
+            .binary_search_by_key(&rank, Record::claim_rank))
+        .ok()
+    }
+
+    /// Whether some address has had more holders than are kept, so that their order mattered.
+    pub(super) fn has_dropped_claims(&self) -> bool {
+        self.has_dropped_claims
+    }
+
+    /// Frees the parts that have changed since `before` and are the same in `other`.
+    pub(super) fn share_with(&mut self, other: &Self, before: &Self) {
+        self.nodes.share_with(&other.nodes, &before.nodes);
     }
 
     /// Whether other names lie below this one.
@@ -215,15 +225,17 @@ impl Table {
             node.records.insert(stated.len(), record.clone());
         });
         if let Some((address, claim)) = self.claim(name, &record) {
-            let is_masked = !self.serves_pointers;
+            let (is_masked, mut has_room) = (!self.serves_pointers, true);
             self.change(&reverse::name(address), |node| {
                 node.pointer_masked |= is_masked;
                 let claims = node.claims();
-                if claims.len() < limits::RECORDS_PER_NAME {
+                has_room = claims.len() < limits::RECORDS_PER_NAME;
+                if has_room {
                     let ahead = claims.partition_point(|c| c.claim_rank() < claim.claim_rank());
                     node.records.insert(node.stated().len() + ahead, claim);
                 }
             });
+            self.has_dropped_claims |= !has_room;
             if name.is_within(&self.domain)
                 && let Some(apex) = self.zones.add_host(address)
             {
@@ -267,10 +279,13 @@ impl Table {
         }
     }
 
+    pub(super) fn is_transferred(&self, record: &Record) -> bool {
+        matches!(record.origin, Origin::Statement { layer, .. }
+            if self.replica_layers.get(layer as usize) == Some(&true))
+    }
+
     fn claim(&self, name: &Name, record: &Record) -> Option<(IpAddr, Record)> {
-        let is_replica = matches!(record.origin, Origin::Statement { layer, .. }
-            if self.replica_layers.get(layer as usize) == Some(&true));
-        if record.role == Role::Plain || is_replica || name.is_wildcard() {
+        if record.role == Role::Plain || self.is_transferred(record) || name.is_wildcard() {
             return None;
         }
         let data = Data::Ptr(name.clone());

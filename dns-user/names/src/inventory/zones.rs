@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use dns_wire::{Data, Name, Soa, reverse, suffixes};
 use ipnet::IpNet;
 
-use super::{Layer, LayerKind, NameMap, Rules, Table};
+use super::{Layer, LayerKind, NameMap, Rules, Statement, Table};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Zone {
@@ -21,6 +21,21 @@ pub enum Zone {
     Expired,
     /// A subtree that has upstreams of its own. Only the inventory's exact names in it are ours.
     Forwarded,
+}
+
+impl Zone {
+    /// The zone that a statement makes, if it is an SOA record.
+    pub(super) fn stated(rules: &Rules, kind: LayerKind, statement: &Statement) -> Option<Self> {
+        let Data::Soa(soa) = &statement.data else {
+            return None;
+        };
+        let (ttl, soa) = (statement.ttl.unwrap_or(rules.ttl), soa.clone());
+        Some(match kind {
+            LayerKind::Local => Self::File { ttl, soa },
+            LayerKind::Replica => Self::Replica { ttl, soa },
+            LayerKind::Expired => Self::Expired,
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -40,13 +55,7 @@ impl Zones {
         };
         for layer in layers {
             for statement in &layer.reading.statements {
-                if let Data::Soa(soa) = &statement.data {
-                    let (ttl, soa) = (statement.ttl.unwrap_or(rules.ttl), soa.clone());
-                    let zone = match layer.kind {
-                        LayerKind::Local => Zone::File { ttl, soa },
-                        LayerKind::Replica => Zone::Replica { ttl, soa },
-                        LayerKind::Expired => Zone::Expired,
-                    };
+                if let Some(zone) = Zone::stated(rules, layer.kind, statement) {
                     zones.add(&statement.name, zone);
                 }
             }
@@ -66,6 +75,18 @@ impl Zones {
     fn add(&mut self, apex: &Name, zone: Zone) -> &mut Zone {
         self.by_apex
             .get_or_insert(apex.wire(), || (apex.clone(), zone))
+    }
+
+    /// For a zone that stays and gets another SOA.
+    pub(super) fn replace(&mut self, apex: &Name, zone: Zone) {
+        self.by_apex.insert(apex, zone);
+    }
+
+    /// Whether `name` is an apex, or becomes one as soon as a host has an address below it.
+    pub(super) fn may_start_at(&self, name: &Name) -> bool {
+        let default = reverse::prefix(name.wire()).and_then(|net| self.default_apex(net.addr()));
+        self.get(name.wire()).is_some()
+            || (default.as_ref() == Some(name) && self.enclosing(name.wire()).is_none())
     }
 
     /// Zones end on label boundaries, so a subnet is several zones or a part of one.

@@ -1,16 +1,21 @@
 //! An inventory frozen with its serials: what is served at one moment. No I/O.
 
 mod lookup;
+mod succession;
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, OnceLock},
 };
 
-use dns_wire::{Data, Name, Soa, suffixes};
+use dns_wire::{Data, Name, Soa};
 
-pub use self::lookup::{Answer, AnswerKind};
+use self::succession::Lineage;
+pub use self::{
+    lookup::{Answer, AnswerKind},
+    succession::Prepared,
+};
 use crate::inventory::{Inventory, NameMap, Node, Table, Zone};
 
 pub struct Snapshot {
@@ -20,6 +25,7 @@ pub struct Snapshot {
     /// Other zones keep the serial of their last change, so that replicas fetch only what changed.
     zone_serials: NameMap<u32, 64>,
     first_serial: u32,
+    lineage: Lineage,
     /// Ready-made, since every second query of a job needs it.
     domain_soa: (u32, Data),
     name_server: Data,
@@ -32,30 +38,6 @@ impl Snapshot {
         Self::new(inventory, serial, NameMap::default(), serial)
     }
 
-    /// The snapshot that follows this one. It takes `serial` only if something served has changed.
-    pub fn next(&self, inventory: Inventory, serial: u32) -> Self {
-        if inventory.rules() != self.inventory.rules() {
-            return Self::first(inventory, serial);
-        }
-        let (old, new) = (self.table(), inventory.served());
-        let changed = changed_names(old, new);
-        let mut zone_serials = self.zone_serials.clone();
-        for name in &changed {
-            for (apex, _) in [old, new].iter().filter_map(|t| t.zone_of(name.wire())) {
-                match new.zone_at(apex.wire()) {
-                    Some(_) => zone_serials.insert(apex, serial),
-                    None => zone_serials.remove(apex.wire()),
-                }
-            }
-        }
-        let serial = if changed.is_empty() {
-            self.serial
-        } else {
-            serial
-        };
-        Self::new(inventory, serial, zone_serials, self.first_serial)
-    }
-
     fn new(inventory: Inventory, serial: u32, zone_serials: NameMap<u32, 64>, first: u32) -> Self {
         let domain_zone = inventory.served().zone_at(inventory.rules().domain.wire());
         Self {
@@ -65,6 +47,7 @@ impl Snapshot {
             serial,
             zone_serials,
             first_serial: first,
+            lineage: Lineage::new(),
             names_by_zone: OnceLock::new(),
             warnings: OnceLock::new(),
         }
@@ -161,21 +144,6 @@ impl Snapshot {
         });
         by_zone.get(apex).map_or(&[], Vec::as_slice)
     }
-
-    /// Each name whose records, existence, zone or delegation differs in `older`, serials apart,
-    /// and each apex if all serials have started afresh.
-    /// Between an inventory and an edit of it, this costs as much as the edit is large.
-    pub fn changed_names(&self, older: &Self) -> HashSet<Name> {
-        if older.inventory.rules() == self.inventory.rules() {
-            let mut changed = changed_names(older.table(), self.table());
-            if older.first_serial != self.first_serial {
-                changed.extend(self.table().zones().map(|(apex, _)| apex.clone()));
-            }
-            return changed;
-        }
-        let names = older.table().iter().chain(self.table().iter());
-        names.map(|(name, _)| name.clone()).collect()
-    }
 }
 
 fn zone_soa(inventory: &Inventory, zone: Option<&Zone>, serial: u32) -> (u32, Data) {
@@ -204,33 +172,4 @@ fn zone_soa(inventory: &Inventory, zone: Option<&Zone>, serial: u32) -> (u32, Da
         }
     };
     (ttl, Data::Soa(Arc::new(soa)))
-}
-
-fn changed_names(old: &Table, new: &Table) -> HashSet<Name> {
-    let mut changed = HashSet::new();
-    // Names at which a zone or a delegation begins or ends, which moves all that lies below.
-    let mut boundaries = HashSet::new();
-    old.differences(new, |name| {
-        let delegates = |table: &Table| table.get(name.wire()).is_some_and(Node::has_ns);
-        if delegates(old) != delegates(new) {
-            boundaries.insert(name.clone());
-        }
-        changed.insert(name.clone());
-    });
-    old.zone_differences(new, |apex| {
-        let [before, after] = [old, new].map(|table| table.zone_at(apex.wire()));
-        if !matches!(
-            (before, after),
-            (Some(Zone::Replica { .. }), Some(Zone::Replica { .. }))
-        ) {
-            boundaries.insert(apex.clone());
-        }
-        changed.insert(apex.clone());
-    });
-    boundaries.retain(|name| old.has_descendants(name.wire()) && new.has_descendants(name.wire()));
-    if !boundaries.is_empty() {
-        let is_moved = |name: &&Name| suffixes(name.wire()).any(|s| boundaries.contains(s));
-        changed.extend(new.iter().map(|(name, _)| name).filter(is_moved).cloned());
-    }
-    changed
 }
