@@ -5,7 +5,7 @@ use dns_names::{edits::Plan, snapshot::Snapshot};
 
 use super::{
     Queue,
-    publisher::{Applied, Planner},
+    batch::{Applied, Planner},
     shared_edits::Job,
 };
 use crate::{call::Caller, gate::Gate};
@@ -52,7 +52,7 @@ impl Editor {
         let planner: Planner = Box::new(plan);
         let _work = self.gate.enter().await;
         match &self.route {
-            Route::Local(queue) => queue.call(move |p| p.apply(planner(p.snapshot())?)).await,
+            Route::Local(queue) => queue.edit(planner).await,
             Route::Shared(jobs) => jobs.call(Job::new(planner)).await,
         }
     }

@@ -6,6 +6,7 @@
 //! links ───┘
 //! ```
 
+mod batch;
 mod editor;
 mod publisher;
 mod queue;

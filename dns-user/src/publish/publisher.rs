@@ -8,11 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use dns_names::{
-    edits::Plan,
-    inventory::{Changes, Edits, Inventory, Layer, Rules, Warnings},
+    inventory::{Changes, Edits, Inventory},
     responder::Policy,
     serial,
-    snapshot::Snapshot,
+    snapshot::{Prepared, Snapshot},
 };
 use ipnet::IpNet;
 
@@ -26,18 +25,6 @@ use crate::{
 
 /// Rebuilding the kernel's tables is too costly to try every second.
 const KERNEL_RETRY: Duration = Duration::from_secs(10);
-
-/// May be called again, if another head changes the shared edits first.
-pub(super) type Planner = Box<dyn Fn(&Snapshot) -> Result<Plan> + Send>;
-
-/// An edit that is stored and served.
-#[derive(Debug)]
-pub struct Applied {
-    pub serial: u32,
-    /// The names whose edit changed; none for a repeated command.
-    pub changed: usize,
-    pub notes: Vec<String>,
-}
 
 /// What depends on the machine's links.
 #[derive(Default, PartialEq, Eq)]
@@ -131,48 +118,32 @@ impl Publisher {
         &self.snapshot
     }
 
-    pub(super) fn apply(&mut self, Plan { changes, mut notes }: Plan) -> Result<Applied> {
-        if !changes.is_empty() {
-            let (inventory, warnings) = self.snapshot.inventory().with_changes(&changes)?;
-            let snapshot = self.successor(inventory);
-            self.store.record(&changes, snapshot.serial())?;
-            self.publish(snapshot);
-            notes.extend(abridged(&warnings));
-            log_edit(&changes, self.snapshot.serial());
-        }
-        Ok(Applied {
-            serial: self.snapshot.serial(),
-            changed: changes.len(),
-            notes,
-        })
+    /// Stores `changes` and serves the snapshot that they give, which is none without changes.
+    pub(super) fn commit(&mut self, next: Option<Snapshot>, changes: &Changes) -> Result<()> {
+        let Some(next) = next else {
+            return Ok(());
+        };
+        self.store.record(changes, next.serial())?;
+        self.publish(next);
+        Ok(())
     }
 
-    /// Serves these layers under these settings, in one step. After an error all is as before.
-    /// `keep` is called once the layers are known to be good, and before any client has seen them.
-    pub(super) fn serve(
-        &mut self,
-        config: Arc<Config>,
-        layers: Vec<Layer>,
-        keep: impl FnOnce(),
-    ) -> Result<()> {
-        let old = self.snapshot.clone();
-        let (rules, inventory) = (Rules::from(&*config), old.inventory());
-        let inventory = if rules == *inventory.rules() && are_same(&layers, inventory.layers()) {
-            if self.addresses.policy(&config) == self.addresses.policy(&self.config) {
+    /// Serves these sources, or else the present ones, under these settings in one step. After an
+    /// error all is as before.
+    pub(super) fn serve(&mut self, config: Arc<Config>, sources: Option<Prepared>) -> Result<()> {
+        let next = match sources {
+            Some(sources) => self.snapshot.next_prepared(sources, self.next_serial())?,
+            None if self.addresses.policy(&config) == self.addresses.policy(&self.config) => {
                 self.config = config;
                 return Ok(());
             }
-            inventory.clone()
-        } else {
-            let merged = Inventory::merge(rules, layers, inventory.edits().iter())?;
-            merged.with_server_addresses(&self.addresses.own)
+            None => self.successor(self.snapshot.inventory().clone()),
         };
-        keep();
+        let (hosts, serial) = (next.table().hosts(), next.serial());
+        let has_changed = serial != self.snapshot.serial();
         self.config = config;
-        self.publish(self.successor(inventory));
-        status::log_new_warnings(old.warnings(), self.snapshot.warnings());
-        let (hosts, serial) = (self.snapshot.table().hosts(), self.snapshot.serial());
-        if serial != old.serial() {
+        self.publish(next);
+        if has_changed {
             log::info!("serving {hosts} hosts, serial {serial}");
         }
         Ok(())
@@ -210,9 +181,12 @@ impl Publisher {
         }
     }
 
+    pub(super) fn next_serial(&self) -> u32 {
+        serial::next(Some(self.snapshot.serial()), SystemTime::now())
+    }
+
     fn successor(&self, inventory: Inventory) -> Snapshot {
-        let serial = serial::next(Some(self.snapshot.serial()), SystemTime::now());
-        self.snapshot.next(inventory, serial)
+        self.snapshot.next(inventory, self.next_serial())
     }
 
     /// Neither a full disk nor the kernel can stop this.
@@ -261,31 +235,5 @@ impl Publisher {
             warnings: self.store_error.iter().cloned().collect(),
             ..Status::default()
         });
-    }
-}
-
-fn are_same(ours: &[Layer], theirs: &[Layer]) -> bool {
-    let is_same =
-        |(a, b): (&Layer, &Layer)| Arc::ptr_eq(&a.reading, &b.reading) && a.kind == b.kind;
-    ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
-}
-
-fn abridged(warnings: &Warnings) -> Vec<String> {
-    const SHOWN: usize = 10;
-    let mut lines = warnings.to_vec();
-    if lines.len() > SHOWN {
-        lines.truncate(SHOWN);
-        lines.push("further warnings are left out".into());
-    }
-    lines
-}
-
-fn log_edit(changes: &Changes, serial: u32) {
-    match changes.as_slice() {
-        [] => {}
-        [(name, _)] => log::info!("edited {name}, serial {serial}"),
-        [(name, _), rest @ ..] => {
-            log::info!("edited {name} and {} more, serial {serial}", rest.len());
-        }
     }
 }

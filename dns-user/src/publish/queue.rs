@@ -1,7 +1,8 @@
-//! The jobs of the thread that owns the [`Publisher`], so that no merge or sync holds up an async
-//! thread. They run one at a time, in the order they came.
+//! The jobs of the thread that owns the [`Publisher`], so that no sync holds up an async thread.
+//! They run in the order they came, and one at a time but for edits that follow each other.
 
 use std::{
+    iter,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::Duration,
@@ -11,13 +12,24 @@ use anyhow::{Context, Result};
 use dns_names::inventory::Edits;
 use tokio::sync::oneshot;
 
-use super::{Addresses, Publisher};
+use super::{
+    Addresses, Publisher,
+    batch::{Applied, Planner},
+};
 use crate::{call::STOPPING, kernel::Tables, storage::Store};
 
 /// How soon what has failed is tried again, if no job comes.
 const RETRY: Duration = Duration::from_secs(1);
 
-type Job = Box<dyn FnOnce(&mut Publisher) + Send>;
+/// Bounds how long the first edit of a batch waits for the planning of the others.
+const EDITS_PER_BATCH: usize = 64;
+
+type Reply = oneshot::Sender<Result<Applied>>;
+
+enum Job {
+    Edit(Planner, Reply),
+    Other(Box<dyn FnOnce(&mut Publisher) + Send>),
+}
 
 /// It is short without a bound, since all but changes of addresses wait for their job.
 #[derive(Clone)]
@@ -32,7 +44,7 @@ impl Queue {
         let (sender, jobs) = mpsc::channel::<Job>();
         let work = move || loop {
             match jobs.recv_timeout(RETRY) {
-                Ok(job) => job(&mut publisher),
+                Ok(job) => run(&mut publisher, iter::once(job).chain(jobs.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -78,6 +90,12 @@ impl Queue {
         self.call(|_| Ok(())).await
     }
 
+    pub(super) async fn edit(&self, planner: Planner) -> Result<Applied> {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.0.send(Job::Edit(planner, reply));
+        outcome.await.ok().context(STOPPING)?
+    }
+
     pub(super) async fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Publisher) -> Result<T> + Send + 'static,
@@ -89,6 +107,29 @@ impl Queue {
 
     fn send(&self, job: impl FnOnce(&mut Publisher) + Send + 'static) {
         // The thread ends only with the process.
-        let _ = self.0.send(Box::new(job));
+        let _ = self.0.send(Job::Other(Box::new(job)));
+    }
+}
+
+/// Runs the edits at the front of `waiting`, and the job after them.
+fn run(publisher: &mut Publisher, waiting: impl Iterator<Item = Job>) {
+    let (mut planners, mut replies, mut other) = (Vec::new(), Vec::new(), None);
+    for job in waiting.take(EDITS_PER_BATCH) {
+        match job {
+            Job::Edit(planner, reply) => {
+                planners.push(planner);
+                replies.push(reply);
+            }
+            Job::Other(job) => {
+                other = Some(job);
+                break;
+            }
+        }
+    }
+    for (reply, outcome) in replies.into_iter().zip(publisher.apply_all(&planners)) {
+        let _ = reply.send(outcome);
+    }
+    if let Some(job) = other {
+        job(publisher);
     }
 }

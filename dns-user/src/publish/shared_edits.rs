@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     Editor, Queue,
-    publisher::{Applied, Planner},
+    batch::{Applied, Planner},
 };
 use crate::{
     call::{self, Calls},

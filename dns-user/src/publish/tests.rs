@@ -1,13 +1,15 @@
 //! The publisher and the sources on real files, without sockets or a kernel.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, path::Path, sync::Arc, time::SystemTime};
 
 use anyhow::Result;
 use dns_names::{
     edits::{self, Request},
     inventory::Fabric,
+    serial,
 };
 use dns_wire::Name;
+use futures_util::{FutureExt, future::join_all};
 use tempfile::TempDir;
 
 use super::*;
@@ -108,6 +110,22 @@ impl Head {
             replace: true,
         })
         .await
+    }
+
+    /// Has the publisher find all these additions waiting.
+    async fn add_together(&self, hosts: &[(&str, &str)]) -> Vec<Result<usize>> {
+        let paused = self.queue.pause().await.unwrap();
+        let add = |&(name, address): &(&str, &str)| {
+            self.edit(Request::AddHosts {
+                names: name.into(),
+                addresses: vec![address.into()],
+                replace: false,
+            })
+        };
+        let mut all = Box::pin(join_all(hosts.iter().map(add)));
+        assert!((&mut all).now_or_never().is_none());
+        drop(paused);
+        all.await
     }
 
     async fn reset(&self, name: &str) {
@@ -259,4 +277,78 @@ async fn warnings_come_and_go_with_the_edits_that_cause_or_cure_them() {
     head.reset("gpu1-eth").await;
     head.reset("squatter").await;
     assert_eq!(head.warnings(), at_first);
+}
+
+const RIVALS: [(&str, &str); 3] = [("x", "10.1.0.2"), ("x", "10.1.0.3"), ("y", "10.1.0.4")];
+
+#[tokio::test(flavor = "multi_thread")]
+async fn edits_that_wait_together_share_a_serial_and_are_judged_one_by_one() {
+    let files = files(&[("a", "10.1.0.1 node1")]);
+    let head = Head::start(settings(&files, &["a"])).await;
+    // Ahead of the clock, each step raises the serial by exactly one.
+    while head.served.snapshot().serial() < serial::next(None, SystemTime::now()) + 60 {
+        head.add("early", "10.1.0.9").await.unwrap();
+        head.reset("early").await;
+    }
+    let before = head.served.snapshot().serial();
+    let outcomes = head.add_together(&RIVALS).await;
+    let [Ok(1), Err(refusal), Ok(1)] = &outcomes[..] else {
+        panic!("{outcomes:?}");
+    };
+    assert!(refusal.to_string().contains("already has 10.1.0.2"));
+    assert_eq!(head.served.snapshot().serial(), before + 1);
+    assert_eq!(head.addresses("y"), ["10.1.0.4"]);
+    let directory = Arc::new(Directory::open(&files.path().join("state")).unwrap());
+    assert_eq!(Store::open(&directory, false).unwrap().1.len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_edit_is_refused_for_a_rival_that_was_not_stored() {
+    let files = files(&[("a", "10.1.0.1 node1")]);
+    fs::create_dir_all(files.path().join("state/edits.new")).unwrap();
+    let head = Head::start(settings(&files, &["a"])).await;
+    for outcome in head.add_together(&RIVALS).await {
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains("nothing is changed"), "{error}");
+    }
+    assert!(head.addresses("x").is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_edit_is_acknowledged_while_a_source_is_stored_and_both_are_served() {
+    let files = files(&[("a", "10.1.0.1 node1")]);
+    let Head {
+        mut sources,
+        queue,
+        served,
+        ..
+    } = Head::start(settings(&files, &["a"])).await;
+    let stored = (fs::read_dir(files.path().join("state")).unwrap().flatten())
+        .find(|entry| entry.file_name().to_string_lossy().starts_with("source-"));
+    // Too large for a pipe, so that writing its copy blocks until that is read.
+    let host = |n: u32| format!("10.2.{}.{} n{n}\n", n / 250, 1 + n % 250);
+    let hosts = String::from_iter((0..5000).map(host));
+    fs::write(files.path().join("a"), hosts + "10.1.0.1 node1").unwrap();
+    let pipe = stored.unwrap().path().with_extension("new");
+    nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let reload = Reload {
+        config: settings(&files, &["a"]).into(),
+        is_emptied: false,
+        force: false,
+    };
+    let editor = Editor::local(queue.clone());
+    let reloading = tokio::spawn(async move { sources.reload(&queue, reload).await });
+    let mut copy = fs::File::open(&pipe).unwrap();
+
+    let request = Request::RemoveHosts {
+        names: "node1".into(),
+    };
+    let edited = editor.edit(move |snapshot| edits::plan(snapshot, &request));
+    edited.await.unwrap();
+    assert_eq!(served.snapshot().table().hosts(), 0);
+
+    fs::remove_file(&pipe).unwrap();
+    std::io::copy(&mut copy, &mut std::io::sink()).unwrap();
+    reloading.await.unwrap().unwrap();
+    assert_eq!(served.snapshot().table().hosts(), 5000);
 }

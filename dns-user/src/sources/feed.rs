@@ -130,6 +130,14 @@ impl Follower {
         }
     }
 
+    /// Lets the source hold `equal` in place of `reading`, so that only one of them takes memory.
+    pub fn share(&self, reading: &Arc<Reading>, equal: &Arc<Reading>) {
+        let previous = &mut self.feed.state().previous;
+        if let Some(previous) = previous.as_mut().filter(|p| Arc::ptr_eq(p, reading)) {
+            *previous = equal.clone();
+        }
+    }
+
     pub fn request(&self, reread: Reread) {
         let mut state = self.feed.state();
         state.reread = Some(reread);

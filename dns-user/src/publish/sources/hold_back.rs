@@ -13,6 +13,13 @@ pub(super) fn objection(old: &Reading, new: &Reading) -> Option<String> {
     if is_empty(new) && !is_empty(old) {
         return Some(held_back("it is now empty"));
     }
+    // Most changes are a few lines, and need no set of all hosts.
+    let is_same = |(old, new): &(&Name, &Name)| old == new;
+    let head = hosts(old).zip(hosts(new)).take_while(is_same).count();
+    let from_end = hosts(old).rev().zip(hosts(new).rev());
+    if hosts(old).count() <= FEW + head + from_end.take_while(is_same).count() {
+        return None;
+    }
     let (lost, before) = loss(hosts(old), hosts(new));
     is_large(lost, before)
         .then(|| held_back(&format!("it would remove {lost} of its {before} hosts")))
@@ -48,7 +55,7 @@ pub(super) fn held_back(problem: &str) -> String {
     format!("held back: {problem}; if that is meant, run `fabricdns reload --force`")
 }
 
-fn hosts(reading: &Reading) -> impl Iterator<Item = &Name> {
+fn hosts(reading: &Reading) -> impl DoubleEndedIterator<Item = &Name> {
     let statements = reading.statements.iter();
     let stated = statements.filter(|s| s.role != Role::Alias && s.data.address().is_some());
     (stated.map(|s| &s.name)).chain(reading.references.iter().map(|r| &r.name))

@@ -1,6 +1,8 @@
 //! The task that turns what the sources report into the layers that are served.
 
+mod handoff;
 mod hold_back;
+mod memory;
 mod reload;
 mod tracked;
 
@@ -18,7 +20,11 @@ use tokio::{
 };
 
 pub use self::reload::Reload;
-use self::tracked::{Suspect, Tracked};
+use self::{
+    handoff::serve,
+    memory::FreedMemory,
+    tracked::{Suspect, Tracked},
+};
 use super::Queue;
 use crate::{
     call::Calls,
@@ -42,6 +48,7 @@ pub struct Sources {
     expiry: watch::Sender<Option<SystemTime>>,
     /// The state directory may hold copies of sources that are no longer listed.
     has_former_copies: bool,
+    freed: FreedMemory,
     directory: Arc<Directory>,
     reported: Arc<Notify>,
     notifications: Notifications,
@@ -61,6 +68,7 @@ impl Sources {
             tracked: Vec::new(),
             expiry: watch::Sender::new(None),
             has_former_copies: true,
+            freed: FreedMemory::new(),
             directory,
             reported: Arc::default(),
             notifications,
@@ -71,6 +79,7 @@ impl Sources {
         while !this.is_ready(start.elapsed())? {
             this.wait(SERVICE_GRACE).await;
         }
+        this.freed.note();
         Ok(this)
     }
 
@@ -142,11 +151,18 @@ impl Sources {
 
     /// Serves what the sources have reported.
     async fn follow(&mut self, queue: &Queue) {
-        block_in_place(|| self.tracked.iter_mut().for_each(Tracked::collect));
+        block_in_place(|| {
+            self.freed.release_if_due();
+            for source in &mut self.tracked {
+                if source.collect() {
+                    self.freed.note();
+                }
+            }
+        });
         loop {
             let listed = Vec::from_iter(&self.tracked);
             match serve(queue, &self.config, &listed, Suspect::HoldBack).await {
-                Ok(expiry) => break self.accept(Suspect::HoldBack, expiry),
+                Ok(expiry) => break block_in_place(|| self.accept(Suspect::HoldBack, expiry)),
                 Err(error) if self.refuse(&error) => {}
                 Err(error) => break log::error!("the sources cannot be served: {error:#}"),
             }
@@ -154,7 +170,7 @@ impl Sources {
         block_in_place(|| self.store_and_report());
     }
 
-    /// What the sources propose is served.
+    /// What the sources propose is served. This frees their former readings, which blocks.
     fn accept(&mut self, suspect: Suspect, expiry: Option<SystemTime>) {
         self.tracked
             .iter_mut()
@@ -191,28 +207,6 @@ impl Sources {
             ..Status::default()
         });
     }
-}
-
-/// Has the publisher serve what `sources` propose, and returns when the first of them expires.
-async fn serve(
-    queue: &Queue,
-    config: &Arc<Config>,
-    sources: &[&Tracked],
-    suspect: Suspect,
-) -> Result<Option<SystemTime>> {
-    // Taken first: a replica that expires in between then ends the lease, not outlives it.
-    let expiry = first_expiry(sources.iter().copied());
-    let (config, layers) = (config.clone(), layers(sources.iter().copied(), suspect));
-    let next_copy = |s: &&Tracked| Some((s.copy.clone(), s.proposed(suspect)?.clone()));
-    let copies: Vec<_> = sources.iter().filter_map(next_copy).collect();
-    let keep = move || {
-        for (copy, reading) in copies {
-            // `store_and_report` tries again, and reports a failure.
-            let _ = copy.store(&reading);
-        }
-    };
-    queue.call(|p| p.serve(config, layers, keep)).await?;
-    Ok(expiry)
 }
 
 fn layers<'a>(sources: impl IntoIterator<Item = &'a Tracked>, suspect: Suspect) -> Vec<Layer> {

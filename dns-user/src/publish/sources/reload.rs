@@ -50,15 +50,20 @@ impl Sources {
             ));
         }
         ensure!(problems.is_empty(), problems.join("; "));
+        // Even if it fails, the newcomers may have been stored.
+        self.has_former_copies = true;
+        self.freed.note();
         let expiry = serve(queue, &reload.config, &listed, suspect).await?;
 
         self.tracked.append(&mut newcomers);
         let position = |source: &Tracked| wanted.iter().position(|d| *d == source.definition);
         self.tracked.retain(|source| position(source).is_some());
         self.tracked.sort_by_key(position);
-        (self.config, self.has_former_copies) = (reload.config, true);
-        self.accept(suspect, expiry);
-        block_in_place(|| self.store_and_report());
+        self.config = reload.config;
+        block_in_place(|| {
+            self.accept(suspect, expiry);
+            self.store_and_report();
+        });
         Ok(())
     }
 
@@ -73,7 +78,7 @@ impl Sources {
         let deadline = Instant::now() + READ_TIMEOUT;
         while self.tracked.iter().chain(&*newcomers).any(is_awaited) && Instant::now() < deadline {
             self.wait(ROUND).await;
-            block_in_place(|| newcomers.iter_mut().for_each(Tracked::collect));
+            block_in_place(|| newcomers.iter_mut().for_each(|s| _ = s.collect()));
             self.follow(queue).await;
         }
     }

@@ -91,15 +91,22 @@ impl Tracked {
         }
     }
 
-    /// Takes in what the source has reported, and judges a new reading. This blocks.
-    pub fn collect(&mut self) {
+    /// Takes in what the source has reported, and returns whether that has a reading. This blocks.
+    pub fn collect(&mut self) -> bool {
         let report = self.follower.collect();
+        let has_reading = report.reading.is_some();
         (self.error, self.has_answered) = (report.error, report.has_answered);
         self.has_ever_answered |= report.has_answered;
         if let Some(reading) = report.reading {
             // Pods and keys do come and go all at once, and a primary's zone is its own matter.
             let is_guarded = matches!(self.definition.source, Source::File(_) | Source::Smd(_));
-            self.offered = Some(reading).filter(|new| self.good.as_ref() != Some(new));
+            self.offered = match &self.good {
+                Some(good) if *good == reading => {
+                    self.follower.share(&reading, good);
+                    None
+                }
+                _ => Some(reading),
+            };
             self.refusal = None;
             self.objection = match (&self.good, &self.offered) {
                 (Some(old), Some(new)) if is_guarded => hold_back::objection(old, new),
@@ -110,6 +117,7 @@ impl Tracked {
             self.validity = report.validity;
             self.is_validity_stored = false;
         }
+        has_reading
     }
 
     /// Whether the source had reported since its start or the last request, when last collected.
