@@ -1,9 +1,6 @@
 //! Works out ahead of time the answers that CoreDNS would give from SkyDNS keys. No I/O.
 
-use std::{
-    collections::{HashMap, HashSet},
-    iter,
-};
+use std::iter;
 
 use anyhow::{Result, ensure};
 use dns_names::{
@@ -11,6 +8,7 @@ use dns_names::{
     limits,
 };
 use dns_wire::{Data, DataError, Name, RecordType, reverse};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::service::Service;
 
@@ -24,6 +22,7 @@ pub fn reading<'a>(
     let mut reading = Reading::default();
     let mut names = Vec::new();
     let mut by_name = HashMap::<Name, Vec<Placed<'_>>>::new();
+    let apex = domain.child("dns").and_then(|dns| dns.child("apex")).ok();
     for (key, service) in keys {
         let place = reading.add_file(format!("etcd key {}", key.escape_ascii()));
         let service = match service {
@@ -33,7 +32,7 @@ pub fn reading<'a>(
                 continue;
             }
         };
-        for name in answering_names(service, domain) {
+        for name in answering_names(service, domain, apex.as_ref()) {
             let services = by_name.entry(name).or_insert_with_key(|name| {
                 names.push(name.clone());
                 Vec::new()
@@ -71,16 +70,12 @@ pub fn reading<'a>(
 
 /// In CoreDNS a name matches every key beneath it. Outside our domain we do not know where the
 /// zone starts, and claim nothing above the owner.
-fn answering_names(service: &Service, domain: &Name) -> Vec<Name> {
+fn answering_names(service: &Service, domain: &Name, apex: Option<&Name>) -> Vec<Name> {
     let owner = &service.owner;
     if reverse::prefix(owner.wire()).is_some() {
         return vec![owner.clone()];
     }
-    let apex = Name::host(
-        "apex",
-        &domain.child("dns").unwrap_or_else(|_| Name::root()),
-    );
-    if apex.is_ok_and(|apex| service.key_name.is_within(&apex)) {
+    if apex.is_some_and(|apex| service.key_name.is_within(apex)) {
         return vec![domain.clone()];
     }
     iter::successors(Some(service.key_name.clone()), Name::parent)

@@ -1,12 +1,10 @@
 //! The pods that are served, and the names that they give. No I/O.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::IpAddr,
-};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use dns_names::inventory::{Reading, Role, unusable_kind};
 use dns_wire::{Name, NameError};
+use foldhash::{HashMap, HashMapExt};
 
 use super::pod::{Identity, Pod};
 
@@ -21,6 +19,9 @@ pub struct Pods {
 struct Entry {
     identity: Identity,
     claim: Claim,
+    /// Parsed once, since every reading needs those of every pod.
+    names: Vec<(Result<Name, NameError>, Role)>,
+    addresses: Vec<IpAddr>,
 }
 
 /// When a pod got its addresses. A listing does not say, so there the younger pod counts as later.
@@ -86,36 +87,43 @@ impl Pods {
             version: pod.version(),
         };
         let claim = known.map_or(new, |known| known.claim);
-        Some(Entry { identity, claim })
+        let addresses = identity.addresses.iter().filter_map(|a| a.parse().ok());
+        Some(Entry {
+            names: self.names(&identity).collect(),
+            addresses: addresses.filter(|&a| unusable_kind(a).is_none()).collect(),
+            identity,
+            claim,
+        })
     }
 
     pub fn reading(&self) -> Reading {
         let mut pods = Vec::from_iter(&self.by_key);
         pods.sort_by_key(|(_, entry)| entry.claim);
         // A lost node's pods keep their status after their addresses have been given away.
-        let mut owners = HashMap::new();
-        for (key, Entry { identity, .. }) in &pods {
-            owners.extend(identity.addresses.iter().map(|address| (address, *key)));
+        let mut owners = HashMap::with_capacity(pods.len());
+        for (key, entry) in &pods {
+            owners.extend(entry.addresses.iter().map(|address| (address, *key)));
         }
         // The oldest pod keeps a name, so that a newcomer cannot take it.
         pods.sort_by_key(|(_, entry)| entry.identity.created);
-        let mut named = HashMap::new();
+        let mut named = HashMap::with_capacity(2 * pods.len());
         let mut reading = Reading::default();
-        for (key, Entry { identity, .. }) in pods {
-            let place = reading.add_file(format!("pod {key}"));
-            let addresses: Vec<IpAddr> = (identity.addresses.iter())
-                .filter(|text| identity.shares_addresses || owners.get(text) == Some(&key))
-                .filter_map(|text| text.parse().ok())
-                .filter(|&address| unusable_kind(address).is_none())
-                .collect();
-            if addresses.is_empty() {
+        for (key, entry) in pods {
+            let place = reading.add_file(["pod ", key].concat());
+            let is_own =
+                |a: &&IpAddr| entry.identity.shares_addresses || owners.get(a) == Some(&key);
+            let addresses = entry.addresses.iter().filter(is_own);
+            if addresses.clone().next().is_none() {
                 continue;
             }
-            for (name, role) in self.names(identity) {
-                match name.map(|name| (*named.entry(name.clone()).or_insert(key), name)) {
+            for (name, role) in &entry.names {
+                match name
+                    .as_ref()
+                    .map(|name| (*named.entry(name).or_insert(key), name))
+                {
                     Ok((holder, name)) if holder == key => {
-                        for &address in &addresses {
-                            reading.add_address(name.clone(), address, role, place);
+                        for &address in addresses.clone() {
+                            reading.add_address(name.clone(), address, *role, place);
                         }
                     }
                     Ok((holder, name)) => {
