@@ -18,3 +18,13 @@ pub const FORWARDED_IN_FLIGHT: usize = 8192;
 pub const RECORDS_PER_NAME: usize = 2000;
 /// Bytes in the forwarder's cache.
 pub const FORWARD_CACHE_BYTES: usize = 32 << 20;
+
+/// Refuses `what` if it is past [`SOURCE_BYTES`].
+pub fn check_size(what: &str, bytes: u64) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        bytes <= SOURCE_BYTES,
+        "{what} is larger than the limit of {} MiB",
+        SOURCE_BYTES >> 20
+    );
+    Ok(())
+}

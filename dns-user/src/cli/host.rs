@@ -5,8 +5,8 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
-use dns_names::{edits, formats, limits::SOURCE_BYTES};
+use anyhow::{Context, Result};
+use dns_names::{edits, formats, limits};
 use dns_wire::Name;
 
 use super::output;
@@ -104,11 +104,10 @@ fn import(daemon: &Client, file: &FileSource, replace: bool) -> Result<edits::Re
 
 fn read_stdin() -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = io::stdin().take(SOURCE_BYTES + 1).read_to_end(&mut bytes);
-    ensure!(
-        read.context("cannot read standard input")? as u64 <= SOURCE_BYTES,
-        "standard input is larger than the limit of {} MiB",
-        SOURCE_BYTES >> 20
-    );
+    io::stdin()
+        .take(limits::SOURCE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
+    limits::check_size("standard input", bytes.len() as u64)?;
     Ok(bytes)
 }

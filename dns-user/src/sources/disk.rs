@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use dns_names::{
-    formats::{self, Files, check_size},
+    formats::{self, Files},
     inventory::Reading,
-    limits,
+    limits::{self, check_size},
 };
 use dns_wire::Name;
 
@@ -42,7 +42,7 @@ fn read_regular(path: &Path) -> Result<Vec<u8>> {
         metadata.is_file(),
         "it is a pipe, socket or device; save the inventory in a regular file"
     );
-    check_size(metadata.len())?;
+    check_size("the inventory", metadata.len())?;
     // The file may have been replaced or have grown since, so neither check is relied on.
     let mut options = File::options();
     let file = options
@@ -52,6 +52,6 @@ fn read_regular(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(limits::SOURCE_BYTES + 1)
         .read_to_end(&mut bytes)?;
-    check_size(bytes.len() as u64)?;
+    check_size("the inventory", bytes.len() as u64)?;
     Ok(bytes)
 }

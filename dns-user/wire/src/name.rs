@@ -284,15 +284,9 @@ impl Borrow<[u8]> for Name {
     }
 }
 
-impl From<&hickory_proto::rr::Name> for Name {
-    fn from(name: &hickory_proto::rr::Name) -> Self {
-        // Both types enforce the same limits, so the fallback is never taken.
-        Self::from_labels(name.iter()).unwrap_or_else(|_| Self::root())
-    }
-}
-
 impl From<&Name> for hickory_proto::rr::Name {
     fn from(name: &Name) -> Self {
+        // Both types enforce the same limits, so the fallback is never taken.
         Self::from_labels(name.labels()).unwrap_or_else(|_| Self::root())
     }
 }

@@ -29,9 +29,7 @@ pub(super) fn owners(list: &str, domain: &Name) -> Result<Vec<Name>> {
 }
 
 fn expand(list: &str) -> Result<Vec<String>> {
-    let items = hostlist::expand(list).with_context(|| format!("cannot expand {list:?}"))?;
-    ensure!(!items.is_empty(), "the hostlist {list:?} is empty");
-    Ok(items)
+    hostlist::expand(list).with_context(|| format!("cannot expand {list:?}"))
 }
 
 /// Gives each name one address from each argument.

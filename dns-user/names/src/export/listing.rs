@@ -1,6 +1,6 @@
 //! `host list` and `record list`.
 
-use std::{cmp::Ordering, net::IpAddr};
+use std::net::IpAddr;
 
 use anyhow::Result;
 use dns_wire::Name;
@@ -47,10 +47,7 @@ pub fn hosts(snapshot: &Snapshot, json: bool) -> Result<String> {
     };
     let hosts = served.iter().filter(|(_, node)| node.is_host());
     let mut hosts: Vec<_> = hosts.filter_map(|(name, _)| host(name)).collect();
-    let by_address = |a: &Host<'_>, b: &Host<'_>| -> Ordering {
-        (a.addresses.first(), a.name).cmp(&(b.addresses.first(), b.name))
-    };
-    hosts.sort_unstable_by(by_address);
+    hosts.sort_unstable_by_key(|host| (host.addresses.first().copied(), host.name));
     if json {
         return json_list(&hosts);
     }

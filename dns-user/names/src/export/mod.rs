@@ -45,28 +45,20 @@ impl From<String> for Rendered {
 
 /// `own` holds the addresses that we answer on.
 pub fn render(request: &Request, snapshot: &Snapshot, own: &[SocketAddr]) -> Result<Rendered> {
-    let mut out = Rendered::default();
+    let mut rendered = Rendered::default();
+    let (domain, out) = (snapshot.domain(), &mut rendered);
     match request {
-        Request::Hosts => hosts::write(snapshot, &mut out)?,
-        Request::Zone(apex) => zone::write(
-            snapshot,
-            apex.as_ref().unwrap_or(snapshot.domain()),
-            &mut out,
-        )?,
+        Request::Hosts => hosts::write(snapshot, out),
+        Request::Zone(apex) => zone::write(snapshot, apex.as_ref().unwrap_or(domain), out),
         Request::ResolvConf(given) => {
-            let servers = choose_servers(given, own, &mut out)?;
-            resolver::write_resolv_conf(snapshot.domain(), &servers, &mut out)?;
+            resolver::write(domain, &choose_servers(given, own, out)?, "", out)
         }
         Request::CloudInit(given) => {
-            let servers = choose_servers(given, own, &mut out)?;
-            resolver::write_cloud_init(snapshot.domain(), &servers, &mut out)?;
+            resolver::write_cloud_init(domain, &choose_servers(given, own, out)?, out)
         }
-        Request::Coredns(given) => {
-            let servers = choose_servers(given, own, &mut out)?;
-            coredns::write(snapshot, &servers, &mut out)?;
-        }
-    }
-    Ok(out)
+        Request::Coredns(given) => coredns::write(snapshot, &choose_servers(given, own, out)?, out),
+    }?;
+    Ok(rendered)
 }
 
 /// Where clients can reach us: each specific listen address, and `addresses` on a wildcard's port.

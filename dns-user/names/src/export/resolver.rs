@@ -11,10 +11,6 @@ use crate::text::join;
 /// glibc's `MAXNS`.
 const MAX_SERVERS: usize = 3;
 
-pub fn write_resolv_conf(domain: &Name, servers: &[SocketAddr], out: &mut Rendered) -> Result<()> {
-    write_lines(domain, servers, "", out)
-}
-
 /// Uses `write_files`, since cloud-init's `resolv_conf` module runs on only some distributions.
 pub fn write_cloud_init(domain: &Name, servers: &[SocketAddr], out: &mut Rendered) -> Result<()> {
     out.text.push_str(concat!(
@@ -25,10 +21,10 @@ pub fn write_cloud_init(domain: &Name, servers: &[SocketAddr], out: &mut Rendere
         "    permissions: \"0644\"\n",
         "    content: |\n",
     ));
-    write_lines(domain, servers, "      ", out)
+    write(domain, servers, "      ", out)
 }
 
-fn write_lines(
+pub fn write(
     domain: &Name,
     servers: &[SocketAddr],
     indent: &str,

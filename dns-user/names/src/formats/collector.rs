@@ -6,8 +6,7 @@ use anyhow::{Context, Error, Result, anyhow};
 use dns_wire::{Data, Name, NameError};
 
 use super::{
-    AddressError,
-    address::resembles_address,
+    address::{AddressError, resembles_address},
     decode, encoding_hint,
     includes::{Files, Includes},
     parse_address,
@@ -71,6 +70,12 @@ impl<'a> Collector<'a> {
         self.reading.warn(self.place, message + hint);
     }
 
+    /// Warns of a faulty entry, after which the reading goes on.
+    pub fn skip(&mut self, message: impl Display) -> Result<()> {
+        self.warn(message);
+        Ok(())
+    }
+
     /// An error that fails the whole reading.
     pub fn error(&self, message: impl Display) -> Error {
         let message = format!("{message:#}");
@@ -104,17 +109,15 @@ impl<'a> Collector<'a> {
                 (None, false) => {}
                 (Some(_), true) => return Ok(()),
                 (Some(kind), false) => {
-                    self.warn(format_args!(
+                    return self.skip(format_args!(
                         "{name} has the {kind} address {address}, which other machines cannot \
                          use; skipped"
                     ));
-                    return Ok(());
                 }
                 (None, true) => {
-                    self.warn(format_args!(
+                    return self.skip(format_args!(
                         "{name} means each machine itself, not {address}; skipped"
                     ));
-                    return Ok(());
                 }
             }
         }
@@ -135,10 +138,9 @@ impl<'a> Collector<'a> {
             return Ok(());
         }
         if is_local_name(&target) {
-            self.warn(format_args!(
+            return self.skip(format_args!(
                 "{name} has a loopback address, which other machines cannot use; skipped"
             ));
-            return Ok(());
         }
         self.check_room()?;
         self.reading.references.push(Reference {

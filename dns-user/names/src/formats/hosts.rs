@@ -101,17 +101,15 @@ fn add_names<'a>(
     out: &mut Collector<'_>,
 ) -> Result<()> {
     let Some(first) = names.next() else {
-        out.warn(format_args!("{address} has no name; line skipped"));
-        return Ok(());
+        return out.skip(format_args!("{address} has no name; line skipped"));
     };
     let host = match out.host_name(first) {
         Ok(host) => host,
         Err(cause) => {
             let name = shown(first);
-            out.warn(format_args!(
+            return out.skip(format_args!(
                 "{name} is not a host name: {cause}; line skipped"
             ));
-            return Ok(());
         }
     };
     out.address(host.clone(), address, Role::Host)?;

@@ -27,15 +27,6 @@ impl Files for NoFiles {
     }
 }
 
-pub fn check_size(bytes: u64) -> Result<()> {
-    ensure!(
-        bytes <= limits::SOURCE_BYTES,
-        "the inventory is larger than the limit of {} MiB",
-        limits::SOURCE_BYTES >> 20
-    );
-    Ok(())
-}
-
 /// The files being read, outermost first, and what the inventory has cost so far.
 pub(super) struct Includes<'a> {
     files: &'a dyn Files,
@@ -88,6 +79,6 @@ impl<'a> Includes<'a> {
     /// Counts included or generated text towards the size of the inventory.
     pub fn add_bytes(&mut self, bytes: usize) -> Result<()> {
         self.bytes = self.bytes.saturating_add(bytes as u64);
-        check_size(self.bytes)
+        limits::check_size("the inventory", self.bytes)
     }
 }

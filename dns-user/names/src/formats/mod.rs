@@ -27,10 +27,10 @@ use dns_wire::Name;
 
 use self::collector::Collector;
 pub use self::{
-    address::{AddressError, parse_address},
-    includes::{Files, check_size},
+    address::parse_address,
+    includes::Files,
     pattern::Pattern,
-    text::{decode, encoding_hint},
+    text::{decode, encoding_hint, network_label},
 };
 use crate::inventory::Reading;
 

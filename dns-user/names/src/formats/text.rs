@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail};
 
+use crate::text::join;
+
 /// A byte-order mark, which joining files leaves anywhere; a zero-width space; DOS's end of file.
 const INVISIBLE: [&str; 3] = ["\u{feff}", "\u{200b}", "\u{1a}"];
 
@@ -37,6 +39,12 @@ pub fn encoding_hint(text: &str) -> &'static str {
         true => " (some bytes are neither UTF-8 nor UTF-16; save the file as UTF-8)",
         false => "",
     }
+}
+
+/// The network `HSN 0` as a part of a host name: `hsn-0`.
+pub fn network_label(network: &str) -> String {
+    let words = network.split(|c: char| !c.is_ascii_alphanumeric());
+    join(words.filter(|word| !word.is_empty()), "-").to_ascii_lowercase()
 }
 
 /// Each line with its number, counted from 1.

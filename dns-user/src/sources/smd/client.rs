@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use dns_names::limits;
+use dns_names::limits::check_size;
 use reqwest::{
     Certificate, StatusCode, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
@@ -82,23 +82,14 @@ impl Client {
             }
             status => bail!("the reply is {status}"),
         }
-        check_size(response.content_length().unwrap_or(0))?;
+        check_size("the reply", response.content_length().unwrap_or(0))?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(explain)? {
-            check_size((body.len() + chunk.len()) as u64)?;
+            check_size("the reply", (body.len() + chunk.len()) as u64)?;
             body.extend_from_slice(&chunk);
         }
         Ok(body)
     }
-}
-
-fn check_size(bytes: u64) -> Result<()> {
-    ensure!(
-        bytes <= limits::SOURCE_BYTES,
-        "the reply is larger than the limit of {} MiB",
-        limits::SOURCE_BYTES >> 20
-    );
-    Ok(())
 }
 
 fn explain(error: reqwest::Error) -> anyhow::Error {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, net::IpAddr};
 use anyhow::{Context, Result, bail, ensure};
 use dns_names::{
     formats,
-    formats::Pattern,
+    formats::{Pattern, network_label},
     inventory::{Place, Reading, Role, unusable_kind},
     limits,
 };
@@ -113,7 +113,10 @@ fn usable(addresses: &[Address], reading: &mut Reading, place: Place) -> Vec<(Ip
         };
         let problem = match formats::parse_address(text).map(|a| (a, unusable_kind(a))) {
             Ok((address, None)) => {
-                usable.push((address, label(network.as_deref().unwrap_or_default())));
+                usable.push((
+                    address,
+                    network_label(network.as_deref().unwrap_or_default()),
+                ));
                 continue;
             }
             Ok((_, Some(kind))) => format!("is {kind}"),
@@ -122,12 +125,6 @@ fn usable(addresses: &[Address], reading: &mut Reading, place: Place) -> Vec<(Ip
         reading.warn(place, format_args!("IPAddress {text:?} {problem}; skipped"));
     }
     usable
-}
-
-fn label(network: &str) -> String {
-    let words = network.split(|c: char| !c.is_ascii_alphanumeric());
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    words.join("-").to_ascii_lowercase()
 }
 
 fn add_host(

@@ -95,10 +95,7 @@ pub fn add_node(
 ) -> Result<()> {
     match check_node(name, hostname, address, out) {
         Ok((name, hostname, location)) => out.host(name, hostname, location),
-        Err(problem) => {
-            out.warn(format_args!("{problem}; node skipped"));
-            Ok(())
-        }
+        Err(problem) => out.skip(format_args!("{problem}; node skipped")),
     }
 }
 

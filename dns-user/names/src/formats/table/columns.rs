@@ -1,5 +1,7 @@
 //! What the headings of a node table mean.
 
+use crate::formats::network_label;
+
 /// From the most to the least specific, without separators.
 const NAME_HEADINGS: [&str; 10] = [
     "HOSTNAME",
@@ -92,9 +94,7 @@ fn suffix(heading: &str) -> Option<String> {
     let rest = before_noun.map_or(heading, without_remark);
     let before_ip = strip_word(rest, &ADDRESS_WORDS);
     let prefix = before_ip.or(before_noun)?;
-    let words = prefix.split(|c: char| !c.is_ascii_alphanumeric());
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let network = words.join("-").to_ascii_lowercase();
+    let network = network_label(prefix);
 
     // `HSN_IP` and `HsnIp` are address columns; `ZIP`, `Ownership` and `MAC address` are not.
     let is_camel_case = prefix.ends_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())

@@ -116,13 +116,13 @@ impl<'a> Table<'a> {
         let mut rows = Rows::new(self.rows.rest(), self.rows.delimiter, 0);
         let (mut cells, mut has_number) = (StringRecord::new(), false);
         for _ in 0..SAMPLED_ROWS {
-            let Ok(Some(row)) = rows.read(&mut cells) else {
+            let Ok(Some((_, row))) = rows.read(&mut cells) else {
                 break;
             };
             if self.further_header(&cells).is_some() {
                 break;
             }
-            if matches!(row, Row::Cells { .. }) && has_address(cells.iter()) {
+            if row == Row::Cells && has_address(cells.iter()) {
                 let text = cells.get(index).map_or("", clean);
                 if !text.bytes().all(|byte| byte.is_ascii_digit()) {
                     return false;
@@ -137,9 +137,9 @@ impl<'a> Table<'a> {
 /// The columns that the first row of `text` names, and the length of that row.
 fn read_header(text: &str, delimiter: u8) -> Option<(Columns, usize)> {
     let (mut rows, mut cells) = (Rows::new(text, delimiter, 0), StringRecord::new());
-    let row = rows.read(&mut cells).ok()??;
+    let (_, row) = rows.read(&mut cells).ok()??;
     let columns = recognise(&cells)?;
-    let is_whole = !matches!(row, Row::OpenQuote { .. }) && !rows.hides_rows(&cells, &columns);
+    let is_whole = row != Row::OpenQuote && !rows.hides_rows(&cells, &columns);
     is_whole.then(|| (columns, text.len() - rows.rest().len()))
 }
 

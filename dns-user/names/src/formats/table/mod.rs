@@ -11,7 +11,7 @@ use csv::StringRecord;
 use dns_wire::Name;
 
 use self::{
-    columns::{AddressColumn, Columns},
+    columns::Columns,
     header::Table,
     rows::{Row, clean},
 };
@@ -36,13 +36,12 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
     out.move_to(table.header_line);
     choose_name_column(&mut table, out);
     let (mut first_lines, mut cells) = (HashMap::new(), StringRecord::new());
-    while let Some(row) = table.rows.read(&mut cells).map_err(|e| out.error(e))? {
-        let (Row::Cells { line } | Row::Comment { line } | Row::OpenQuote { line }) = row;
+    while let Some((line, row)) = table.rows.read(&mut cells).map_err(|e| out.error(e))? {
         out.move_to(line);
-        if matches!(row, Row::OpenQuote { .. }) || table.rows.hides_rows(&cells, &table.columns) {
+        if row == Row::OpenQuote || table.rows.hides_rows(&cells, &table.columns) {
             return Err(out.error("a quote is not closed in its row and swallows the rows below"));
         }
-        let is_comment = matches!(row, Row::Comment { .. });
+        let is_comment = row == Row::Comment;
         if is_comment && !table.is_commented {
             continue;
         }
@@ -58,13 +57,7 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
                     "this header moves the address columns but has no name column, such as HOSTNAME",
                 ));
             }
-            None => {
-                let mut hosts = Hosts {
-                    columns: &table.columns,
-                    first_lines: &mut first_lines,
-                };
-                hosts.add_row(&cells, out)?;
-            }
+            None => add_row(&table.columns, &cells, &mut first_lines, out)?,
         }
     }
     Ok(())
@@ -80,130 +73,120 @@ fn choose_name_column(table: &mut Table<'_>, out: &mut Collector<'_>) {
     }
 }
 
-struct Hosts<'a> {
-    columns: &'a Columns,
-    /// By name and whether the address is IPv4, since a name may have a row for each family.
-    first_lines: &'a mut HashMap<(Name, bool), u32>,
+/// By name and whether the address is IPv4, since a name may have a row for each family.
+type FirstLines = HashMap<(Name, bool), u32>;
+type Entry = (Name, IpAddr, Role);
+
+fn add_row(
+    columns: &Columns,
+    cells: &StringRecord,
+    first_lines: &mut FirstLines,
+    out: &mut Collector<'_>,
+) -> Result<()> {
+    let entries = match entries(columns, cells, first_lines, out) {
+        Ok(entries) => entries,
+        Err(problem) => return out.skip(format_args!("{problem}; row skipped")),
+    };
+    for (name, address, role) in entries {
+        if role == Role::Host {
+            first_lines.insert((name.clone(), address.is_ipv4()), out.place.line);
+        }
+        out.address(name, address, role)?;
+    }
+    Ok(())
 }
 
-impl Hosts<'_> {
-    fn add_row(&mut self, cells: &StringRecord, out: &mut Collector<'_>) -> Result<()> {
-        let entries = match self.entries(cells, out) {
-            Ok(entries) => entries,
-            Err(problem) => {
-                out.warn(format_args!("{problem}; row skipped"));
-                return Ok(());
-            }
-        };
-        for (name, address, role) in entries {
-            if role == Role::Host {
-                self.first_lines
-                    .insert((name.clone(), address.is_ipv4()), out.place.line);
-            }
-            out.address(name, address, role)?;
+/// Fails for a fault in the host's name or own address. Other faults cost only their cell.
+fn entries(
+    columns: &Columns,
+    cells: &StringRecord,
+    first_lines: &FirstLines,
+    out: &mut Collector<'_>,
+) -> Result<Vec<Entry>, String> {
+    let Some(host) = host(columns, cells, out)? else {
+        return Ok(Vec::new());
+    };
+    let mut entries = Vec::new();
+    for column in &columns.addresses {
+        let (heading, text) = (&columns.headings[column.index], cell(cells, column.index));
+        match addresses(&host, heading, text, &column.suffix) {
+            Ok(found) => entries.extend(found),
+            Err(problem) if column.suffix.is_empty() => return Err(problem),
+            Err(problem) => out.warn(format_args!("{problem}; cell skipped")),
         }
-        Ok(())
     }
-
-    /// Fails for a fault in the host's name or own address. Other faults cost only their cell.
-    fn entries(
-        &self,
-        cells: &StringRecord,
-        out: &mut Collector<'_>,
-    ) -> Result<Vec<(Name, IpAddr, Role)>, String> {
-        let Some(host) = self.host(cells, out)? else {
-            return Ok(Vec::new());
-        };
-        let mut entries = Vec::new();
-        for column in &self.columns.addresses {
-            match self.addresses(&host, cells, column) {
-                Ok(found) => entries.extend(found),
-                Err(problem) if column.suffix.is_empty() => return Err(problem),
-                Err(problem) => out.warn(format_args!("{problem}; cell skipped")),
-            }
+    for (name, address, _) in &entries {
+        if let Some(line) = first_lines.get(&(name.clone(), address.is_ipv4())) {
+            return Err(format!("{name} is a duplicate of the name on line {line}"));
         }
-        for (name, address, _) in &entries {
-            if let Some(line) = self.first_lines.get(&(name.clone(), address.is_ipv4())) {
-                return Err(format!("{name} is a duplicate of the name on line {line}"));
-            }
-        }
-        let own = entries.iter().filter(|(name, ..)| *name == host);
-        let own: Vec<_> = own.map(|&(_, address, _)| address).collect();
-        if entries.is_empty() {
-            return Err(format!("{host} has no address"));
-        } else if own.is_empty() {
-            out.warn(format_args!(
-                "{host} has no address in an IP or ADMIN_IP column; only its other names are served"
-            ));
-        }
-        for alias in self
-            .columns
-            .aliases
-            .into_iter()
-            .flat_map(|index| values(cells, index))
-        {
-            match out.host_name(alias) {
-                Ok(alias) => entries.extend(own.iter().map(|&a| (alias.clone(), a, Role::Alias))),
-                Err(cause) => out.warn(format_args!(
-                    "{} is not a host name: {cause}; alias skipped",
-                    quoted(alias)
-                )),
-            }
-            if entries.len() > limits::RECORDS_PER_NAME {
-                return Err(format!(
-                    "{host} has more than {} records",
-                    limits::RECORDS_PER_NAME
-                ));
-            }
-        }
-        Ok(entries)
     }
-
-    /// `None` for a row that is blank.
-    fn host(&self, cells: &StringRecord, out: &Collector<'_>) -> Result<Option<Name>, String> {
-        let Columns { headings, name, .. } = self.columns;
-        if (cells.iter()).all(|cell| clean(cell).trim_matches(['-', ':']).is_empty()) {
-            return Ok(None);
-        }
-        if cells
-            .iter()
-            .skip(headings.len())
-            .any(|cell| !clean(cell).is_empty())
-        {
-            return Err(format!(
-                "there are {} cells but {} headings, so the columns may have shifted",
-                cells.len(),
-                headings.len()
-            ));
-        }
-        let (heading, text) = (&headings[*name], cell(cells, *name));
-        match out.host_name(text) {
-            Ok(host) => Ok(Some(host)),
-            Err(_) if text.is_empty() => Err(format!("{heading} is empty")),
-            Err(cause) => Err(format!(
-                "{heading} {} is not a host name: {cause}",
-                quoted(text)
+    let own = entries.iter().filter(|(name, ..)| *name == host);
+    let own: Vec<_> = own.map(|&(_, address, _)| address).collect();
+    if entries.is_empty() {
+        return Err(format!("{host} has no address"));
+    } else if own.is_empty() {
+        out.warn(format_args!(
+            "{host} has no address in an IP or ADMIN_IP column; only its other names are served"
+        ));
+    }
+    for alias in values(columns.aliases.map_or("", |index| cell(cells, index))) {
+        match out.host_name(alias) {
+            Ok(alias) => entries.extend(own.iter().map(|&a| (alias.clone(), a, Role::Alias))),
+            Err(cause) => out.warn(format_args!(
+                "{} is not a host name: {cause}; alias skipped",
+                quoted(alias)
             )),
         }
+        if entries.len() > limits::RECORDS_PER_NAME {
+            return Err(format!(
+                "{host} has more than {} records",
+                limits::RECORDS_PER_NAME
+            ));
+        }
     }
+    Ok(entries)
+}
 
-    fn addresses(
-        &self,
-        host: &Name,
-        cells: &StringRecord,
-        column: &AddressColumn,
-    ) -> Result<Vec<(Name, IpAddr, Role)>, String> {
-        let heading = &self.columns.headings[column.index];
-        let entry = |text| {
-            let text_of_cell = || quoted(cell(cells, column.index));
-            let address =
-                parse_address(text).map_err(|e| format!("{heading} {} {e}", text_of_cell()))?;
-            let name = host.with_label_suffix(&column.suffix);
-            let name = name.map_err(|e| format!("{heading} gives {host} no valid name: {e}"))?;
-            Ok((name, address, Role::Host))
-        };
-        values(cells, column.index).map(entry).collect()
+/// `None` for a row that is blank.
+fn host(
+    columns: &Columns,
+    cells: &StringRecord,
+    out: &Collector<'_>,
+) -> Result<Option<Name>, String> {
+    let Columns { headings, name, .. } = columns;
+    if (cells.iter()).all(|cell| clean(cell).trim_matches(['-', ':']).is_empty()) {
+        return Ok(None);
     }
+    if cells
+        .iter()
+        .skip(headings.len())
+        .any(|cell| !clean(cell).is_empty())
+    {
+        return Err(format!(
+            "there are {} cells but {} headings, so the columns may have shifted",
+            cells.len(),
+            headings.len()
+        ));
+    }
+    let (heading, text) = (&headings[*name], cell(cells, *name));
+    match out.host_name(text) {
+        Ok(host) => Ok(Some(host)),
+        Err(_) if text.is_empty() => Err(format!("{heading} is empty")),
+        Err(cause) => Err(format!(
+            "{heading} {} is not a host name: {cause}",
+            quoted(text)
+        )),
+    }
+}
+
+fn addresses(host: &Name, heading: &str, cell: &str, suffix: &str) -> Result<Vec<Entry>, String> {
+    let entry = |text| {
+        let address = parse_address(text).map_err(|e| format!("{heading} {} {e}", quoted(cell)))?;
+        let name = host.with_label_suffix(suffix);
+        let name = name.map_err(|e| format!("{heading} gives {host} no valid name: {e}"))?;
+        Ok((name, address, Role::Host))
+    };
+    values(cell).map(entry).collect()
 }
 
 fn cell(cells: &StringRecord, index: usize) -> &str {
@@ -211,10 +194,10 @@ fn cell(cells: &StringRecord, index: usize) -> &str {
 }
 
 /// A cell may list several addresses or aliases. One more than a name can have is enough to tell.
-fn values(cells: &StringRecord, index: usize) -> impl Iterator<Item = &str> {
+fn values(cell: &str) -> impl Iterator<Item = &str> {
     let is_value = |text: &&str| {
         !text.is_empty() && !PLACEHOLDERS.iter().any(|p| p.eq_ignore_ascii_case(text))
     };
-    let parts = cell(cells, index).split(|c: char| c.is_whitespace() || matches!(c, ',' | ';'));
+    let parts = cell.split(|c: char| c.is_whitespace() || matches!(c, ',' | ';'));
     parts.filter(is_value).take(limits::RECORDS_PER_NAME + 1)
 }

@@ -24,17 +24,12 @@ pub struct Rows<'a> {
     line: usize,
 }
 
+#[derive(PartialEq, Eq)]
 pub enum Row {
-    Cells {
-        line: usize,
-    },
-    Comment {
-        line: usize,
-    },
+    Cells,
+    Comment,
     /// The cell runs on over the following rows, so that they cannot be told apart.
-    OpenQuote {
-        line: usize,
-    },
+    OpenQuote,
 }
 
 impl<'a> Rows<'a> {
@@ -59,8 +54,8 @@ impl<'a> Rows<'a> {
         self.body.get(start..).unwrap_or_default()
     }
 
-    /// Reads the next row into `cells`.
-    pub fn read(&mut self, cells: &mut StringRecord) -> csv::Result<Option<Row>> {
+    /// Reads the next row into `cells`, and gives the number of its first line.
+    pub fn read(&mut self, cells: &mut StringRecord) -> csv::Result<Option<(usize, Row)>> {
         let before = self.rest();
         if !self.reader.read_record(cells)? {
             return Ok(None);
@@ -71,13 +66,14 @@ impl<'a> Rows<'a> {
         let row = consumed.trim_start_matches('\n');
         let line = self.line + consumed.len() - row.len();
         self.line += consumed.matches('\n').count();
-        Ok(Some(if self.has_open_quote(row) {
-            Row::OpenQuote { line }
+        let kind = if self.has_open_quote(row) {
+            Row::OpenQuote
         } else if is_comment(row) {
-            Row::Comment { line }
+            Row::Comment
         } else {
-            Row::Cells { line }
-        }))
+            Row::Cells
+        };
+        Ok(Some((line, kind)))
     }
 
     /// Whether a cell of several lines holds rows, as it does between two stray quotes.

@@ -16,7 +16,7 @@ use super::{
     },
     text::{opening_lines, quoted},
 };
-use crate::{inventory::Role, limits};
+use crate::{inventory::Role, limits, text::join};
 
 pub(super) const FORMAT: Format = Format {
     name: "zone",
@@ -251,11 +251,7 @@ impl Zone {
             ))));
         }
         // As in BIND, quotes around the data only group its fields.
-        let template = rest
-            .iter()
-            .map(|token| token.text)
-            .collect::<Vec<_>>()
-            .join(" ");
+        let template = join(rest.iter().map(|token| token.text), " ");
         let longest = generate::substitute(&template, i32::MAX as u32 / 2)?.len();
         let bytes = numbers
             .len()
