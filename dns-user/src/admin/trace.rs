@@ -18,7 +18,7 @@ use tokio::{
         Mutex, OwnedMutexGuard,
         broadcast::{self, error::RecvError},
     },
-    task::JoinHandle,
+    task::JoinSet,
 };
 
 use crate::{
@@ -69,32 +69,24 @@ impl Broadcaster {
 struct KernelFeed {
     events: broadcast::Sender<KernelEvent>,
     dropped: Arc<AtomicU64>,
-    /// `None` without a kernel program.
-    pump: Option<JoinHandle<()>>,
+    /// Ends its task when dropped. Empty without a kernel program.
+    pump: JoinSet<()>,
 }
 
 impl KernelFeed {
     async fn start(tracer: Option<Arc<Mutex<Tracer>>>) -> Result<Self> {
-        let (events, dropped) = (broadcast::Sender::new(BACKLOG), Arc::default());
         let mut feed = Self {
-            events,
-            dropped,
-            pump: None,
+            events: broadcast::Sender::new(BACKLOG),
+            dropped: Arc::default(),
+            pump: JoinSet::new(),
         };
         if let Some(tracer) = tracer {
             let mut tracer = Enabled(tracer.lock_owned().await);
             tracer.0.set_enabled(true)?;
-            feed.pump = Some(tokio::spawn(
-                tracer.pump(feed.events.clone(), feed.dropped.clone()),
-            ));
+            let pump = tracer.pump(feed.events.clone(), feed.dropped.clone());
+            feed.pump.spawn(pump);
         }
         Ok(feed)
-    }
-}
-
-impl Drop for KernelFeed {
-    fn drop(&mut self) {
-        self.pump.iter().for_each(JoinHandle::abort);
     }
 }
 

@@ -1,6 +1,6 @@
 //! `fabricdns check`
 
-use std::{io, slice};
+use std::io;
 
 use anyhow::{Result, ensure};
 use dns_names::text::count;
@@ -51,7 +51,7 @@ impl Args {
             errors,
         } = &summary;
         if !self.json {
-            warnings.iter().for_each(|warning| log::warn!("{warning}"));
+            output::warn(warnings);
         }
         let warning_count = count(warnings.len(), "warning");
         if self.json {
@@ -92,7 +92,7 @@ impl Summary {
     }
 
     fn examine_key(&mut self, key: &Key) {
-        let Err(error) = config::load_keys(slice::from_ref(key)) else {
+        let Err(error) = key.load() else {
             return;
         };
         // A secret is rightly closed to a user who is not the daemon's.

@@ -1,9 +1,9 @@
 //! `fabricdns export`
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::SystemTime};
 
 use anyhow::{Result, bail, ensure};
-use dns_names::{export, export::Request};
+use dns_names::{export, export::Request, serial, snapshot::Snapshot};
 use dns_wire::{Name, reverse};
 
 use super::{block_on, offline, output};
@@ -104,10 +104,7 @@ fn load(settings: &Flags) -> Result<Config> {
 
 fn from_sources(request: &Request, config: &Config) -> Result<()> {
     let findings = offline::read(config)?;
-    findings
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{warning}"));
+    output::warn(&findings.warnings);
     ensure!(findings.errors.is_empty(), findings.errors.join("\n"));
     let servers = match request {
         Request::Hosts => Vec::new(),
@@ -117,12 +114,11 @@ fn from_sources(request: &Request, config: &Config) -> Result<()> {
         }),
     };
     let addresses: Vec<_> = servers.iter().map(SocketAddr::ip).collect();
-    let snapshot = offline::snapshot(findings.inventory.with_server_addresses(&addresses));
+    let inventory = findings.inventory.with_server_addresses(&addresses);
+    // The serial is the time, so that a later export supersedes an earlier one.
+    let snapshot = Snapshot::first(inventory, serial::next(None, SystemTime::now()));
     let rendered = export::render(request, &snapshot, &servers)?;
-    rendered
-        .warnings
-        .iter()
-        .for_each(|warning| log::warn!("{warning}"));
+    output::warn(&rendered.warnings);
     output::print(&rendered.text)
 }
 

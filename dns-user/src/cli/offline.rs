@@ -1,12 +1,7 @@
 //! Reads the sources without a daemon, for `check` and `export`.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use anyhow::Result;
-use dns_names::{
-    inventory::{Edits, Inventory},
-    snapshot::Snapshot,
-};
+use dns_names::inventory::{Edits, Inventory};
 
 use super::block_on;
 use crate::{config::Config, sources};
@@ -32,10 +27,4 @@ pub fn read(config: &Config) -> Result<Findings> {
         inventory,
         errors,
     })
-}
-
-/// Its serial is the time, so that a later export supersedes an earlier one.
-pub fn snapshot(inventory: Inventory) -> Snapshot {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH);
-    Snapshot::first(inventory, now.unwrap_or_default().as_secs() as u32)
 }

@@ -22,6 +22,10 @@ pub fn print(text: &str) -> Result<()> {
     stream(text).map(drop)
 }
 
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+}
+
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
 }

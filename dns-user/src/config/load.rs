@@ -20,11 +20,7 @@ pub struct Loaded {
 }
 
 pub fn load(flags: &Flags) -> Result<Loaded> {
-    let state_dir = paths::state_dir();
-    let mut config = Config {
-        state_dir,
-        ..Config::default()
-    };
+    let mut config = Config::default();
     let (mut disabled, mut is_file_empty) = (None, true);
     let default = Some(Path::new(paths::CONFIG_FILE)).filter(|path| path.exists());
     if let Some(path) = flags.config.as_deref().or(default) {
@@ -38,10 +34,7 @@ pub fn load(flags: &Flags) -> Result<Loaded> {
                 let omnia = omnia.with_context(|| path.to_string())?;
                 disabled = (!omnia.enabled)
                     .then(|| format!("{path}: dns_enabled is false, so nothing is served"));
-                config = Config {
-                    state_dir: config.state_dir,
-                    ..omnia.config
-                };
+                config = omnia.config;
             }
         }
     }

@@ -9,11 +9,7 @@ use dns_wire::Name;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Config, form::MAX_SECONDS};
-
-/// Reserved together with everything below them.
-const RESERVED_TREES: [&str; 2] = ["cluster.local", "localhost"];
-const RESERVED_NAMES: [&str; 6] = ["com", "net", "org", "edu", "gov", "io"];
+use super::{Config, form::MAX_SECONDS, review::reservation};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Omnia {
@@ -164,8 +160,7 @@ fn domain(value: &Value) -> Result<Name, String> {
         .ok()
         .filter(|_| text.split('.').all(is_label));
     let domain = domain.ok_or("a domain of lower-case letters, digits and inner hyphens")?;
-    let is_within = |tree: &&str| tree.parse().is_ok_and(|tree| domain.is_within(&tree));
-    if RESERVED_NAMES.contains(&text) || RESERVED_TREES.iter().any(is_within) {
+    if reservation(&domain).is_some() {
         return Err("a domain that is not reserved, such as hpc.cluster".into());
     }
     Ok(domain)

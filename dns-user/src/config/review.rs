@@ -26,7 +26,10 @@ pub fn review(config: &mut Config) -> Result<()> {
 /// What works but may not be meant.
 pub fn warnings(config: &Config) -> Vec<String> {
     let (domain, mut warnings) = (&config.domain, Vec::new());
-    if let Some(clash) = clash(domain) {
+    let is_local = domain.labels().last() == Some(b"local");
+    let multicast =
+        is_local.then_some("is reserved for multicast DNS, and some resolvers never ask for it");
+    if let Some(clash) = reservation(domain).or(multicast) {
         warnings.push(format!(
             "the domain {domain} {clash}; a domain such as hpc.cluster is safer"
         ));
@@ -45,12 +48,12 @@ pub fn warnings(config: &Config) -> Vec<String> {
     warnings
 }
 
-fn clash(domain: &Name) -> Option<&'static str> {
+/// Omnia refuses these domains.
+pub fn reservation(domain: &Name) -> Option<&'static str> {
     let text = domain.to_string();
     let labels: Vec<_> = text.split('.').collect();
     match labels[..] {
         [.., "cluster", "local"] => Some("is reserved for Kubernetes"),
-        [.., "local"] => Some("is reserved for multicast DNS, and some resolvers never ask for it"),
         [.., "localhost"] => Some("is reserved for the loopback address"),
         ["com" | "net" | "org" | "edu" | "gov" | "io"] => {
             Some("is reserved: it would hide a public top-level domain")

@@ -57,7 +57,7 @@ pub struct Config {
     /// Where edits are stored, if not in the state directory.
     #[serde(rename = "edits", deserialize_with = "tables::edits")]
     pub edits_etcd: Option<Etcd>,
-    #[serde(default = "paths::state_dir", deserialize_with = "form::Path::one")]
+    #[serde(deserialize_with = "form::Path::one")]
     pub state_dir: PathBuf,
     #[serde(deserialize_with = "form::Path::one")]
     pub pin_dir: PathBuf,
@@ -81,13 +81,7 @@ pub enum Mode {
 
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Auto => "auto",
-            Self::Native => "native",
-            Self::Generic => "generic",
-            Self::Tc => "tc",
-            Self::Userspace => "userspace",
-        })
+        self.serialize(f)
     }
 }
 
@@ -274,7 +268,7 @@ impl Default for Config {
             transfer: Transfer::default(),
             update_keys: Vec::new(),
             edits_etcd: None,
-            state_dir: "/var/lib/fabricdns".into(),
+            state_dir: paths::state_dir(),
             pin_dir: "/sys/fs/bpf/fabricdns".into(),
         }
     }

@@ -14,7 +14,10 @@ mod writers;
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, anyhow};
-use dns_names::inventory::{Layer, LayerKind, Reading};
+use dns_names::{
+    inventory::{Layer, LayerKind, Reading},
+    text::join,
+};
 use dns_wire::Name;
 use tokio::sync::{Notify, broadcast};
 
@@ -65,13 +68,9 @@ impl Definition {
             Source::File(file) => file.path.display().to_string(),
             Source::Smd(smd) => remote::public_url(&smd.url),
             Source::Transfer(transfer) => {
-                let primaries: Vec<_> = transfer.primaries.iter().map(|p| p.to_string()).collect();
                 let zone = transfer.zone.as_ref().map(|zone| format!("{zone}@"));
-                format!(
-                    "transfer:{}{}",
-                    zone.unwrap_or_default(),
-                    primaries.join(",")
-                )
+                let primaries = join(&transfer.primaries, ",");
+                format!("transfer:{}{primaries}", zone.unwrap_or_default())
             }
             Source::Etcd(etcd) => format!("etcd:{}", etcd.prefix),
             Source::Kubernetes(pods) => {
@@ -80,7 +79,7 @@ impl Definition {
                     pods.namespace.as_deref(),
                     pods.selector.as_deref(),
                 ];
-                parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+                join(parts.into_iter().flatten(), ":")
             }
         }
     }

@@ -51,8 +51,7 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
-        let value = self.value.get_ref().as_bool();
-        visitor.visit_bool(value.ok_or_else(|| self.expected("true or false"))?)
+        visitor.visit_bool(self.as_kind("true or false", DeValue::as_bool)?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
@@ -78,10 +77,7 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Visited<'de, V> {
-        self.value
-            .get_ref()
-            .as_table()
-            .ok_or_else(|| self.expected("a table"))?;
+        self.as_kind("a table", DeValue::as_table)?;
         visitor.visit_map(Children::new(self.entries()))
     }
 
@@ -109,10 +105,7 @@ impl<'de> de::Deserializer<'de> for &Node<'_> {
         types: Names,
         visitor: V,
     ) -> Visited<'de, V> {
-        self.value
-            .get_ref()
-            .as_table()
-            .ok_or_else(|| self.expected("a table"))?;
+        self.as_kind("a table", DeValue::as_table)?;
         let tag = self.get("type").ok_or(Error::Missing("type"))?;
         let kind = format!("a type of {}", self.key);
         let name = tag

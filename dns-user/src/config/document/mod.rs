@@ -38,7 +38,7 @@ pub fn read<T: DeserializeOwned>(path: &Path, text: &str, check: fn(&Node)) -> a
             &format!("not valid TOML: {}{hint}", error.message())
         ))
     })?;
-    let findings = RefCell::default();
+    let findings = Findings::default();
     let top = Node {
         key: String::new(),
         value: &Spanned::new(table.span(), DeValue::Table(table.into_inner())),
@@ -48,7 +48,7 @@ pub fn read<T: DeserializeOwned>(path: &Path, text: &str, check: fn(&Node)) -> a
     check(&top);
     // serde stops at a faulty value, so each further round goes without one more of them.
     let result = (0..MAX_PROBLEMS).find_map(|_| T::deserialize(&top).ok());
-    let problems = findings.take().problems;
+    let problems = findings.problems.take();
     let lines = problems
         .iter()
         .take(MAX_PROBLEMS)
@@ -76,9 +76,9 @@ fn lookalike_hint(text: &str, offset: usize) -> Option<String> {
 #[derive(Default)]
 struct Findings {
     /// Each with its offset in the text.
-    problems: BTreeSet<(usize, String)>,
+    problems: RefCell<BTreeSet<(usize, String)>>,
     /// The addresses of the values that serde is not shown.
-    hidden: HashSet<usize>,
+    hidden: RefCell<HashSet<usize>>,
 }
 
 /// A value in the file.
@@ -88,7 +88,7 @@ pub struct Node<'a> {
     key: String,
     pub value: &'a Spanned<DeValue<'a>>,
     directory: &'a Path,
-    findings: &'a RefCell<Findings>,
+    findings: &'a Findings,
 }
 
 impl<'a> Node<'a> {
@@ -126,11 +126,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(&self) -> Result<&'a str, Error> {
-        let text = self
-            .value
-            .get_ref()
-            .as_str()
-            .ok_or_else(|| self.expected("text in quotes"))?;
+        let text = self.as_kind("text in quotes", DeValue::as_str)?;
         match encoding_hint(text) {
             "" => Ok(text),
             hint => Err(Error::Cause(format!("it has lost a character{hint}"))),
@@ -153,31 +149,28 @@ impl<'a> Node<'a> {
     }
 
     fn note(&self, problem: String) {
-        let offset = self.value.span().start;
-        self.findings
-            .borrow_mut()
-            .problems
-            .insert((offset, problem));
+        let mut problems = self.findings.problems.borrow_mut();
+        problems.insert((self.value.span().start, problem));
     }
 
     fn hide(&self) {
-        self.findings
-            .borrow_mut()
-            .hidden
-            .insert(ptr::from_ref(self.value).addr());
+        self.findings.hidden.borrow_mut().insert(self.address());
     }
 
     fn is_shown(&self) -> bool {
-        !self
-            .findings
-            .borrow()
-            .hidden
-            .contains(&ptr::from_ref(self.value).addr())
+        !self.findings.hidden.borrow().contains(&self.address())
     }
 
-    fn expected(&self, kind: &str) -> Error {
-        let found = self.value.get_ref().type_str();
-        Error::Cause(format!("expected {kind}, but this is of type {found}"))
+    fn address(&self) -> usize {
+        ptr::from_ref(self.value).addr()
+    }
+
+    /// The value as `cast` gives it, or the error that it is not of this `kind`.
+    fn as_kind<T>(&self, kind: &str, cast: fn(&'a DeValue<'a>) -> Option<T>) -> Result<T, Error> {
+        let value = self.value.get_ref();
+        let found = value.type_str();
+        cast(value)
+            .ok_or_else(|| Error::Cause(format!("expected {kind}, but this is of type {found}")))
     }
 
     /// Notes an error as this value's, unless it is that of a value within.

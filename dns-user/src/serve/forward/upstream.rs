@@ -3,10 +3,7 @@
 use std::{
     io::{self, ErrorKind},
     net::SocketAddr,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -32,34 +29,31 @@ const MAX_DATAGRAM: usize = 4096;
 
 pub struct Upstream {
     pub address: SocketAddr,
-    queries: AtomicU64,
-    failures: AtomicU64,
     health: Mutex<Health>,
 }
 
 #[derive(Default)]
 struct Health {
+    queries: u64,
+    failures: u64,
+    /// When it last left us without a reply, unless it has replied since.
     demoted: Option<Instant>,
-    is_silent: bool,
     last_warning: Option<Instant>,
 }
 
 impl Upstream {
     pub fn new(address: SocketAddr) -> Self {
-        Self {
-            address,
-            queries: AtomicU64::new(0),
-            failures: AtomicU64::new(0),
-            health: Mutex::default(),
-        }
+        let health = Mutex::default();
+        Self { address, health }
     }
 
     pub fn status(&self) -> status::Upstream {
+        let health = self.health();
         status::Upstream {
             address: self.address.to_string(),
-            queries: self.queries.load(Relaxed),
-            failures: self.failures.load(Relaxed),
-            responsive: !self.health().is_silent,
+            queries: health.queries,
+            failures: health.failures,
+            responsive: health.demoted.is_none(),
         }
     }
 
@@ -71,22 +65,22 @@ impl Upstream {
 
     /// Uses one socket at a time, and waits for as long as the caller does.
     pub async fn ask(&self, key: &Key) -> Option<Resolved> {
-        self.queries.fetch_add(1, Relaxed);
+        self.health().queries += 1;
         let verdict = self.exchange(key).await;
         let verdict = verdict.map_err(|error| self.note_silence(&error)).ok()?;
         let mut health = self.health();
-        (health.is_silent, health.demoted) = (false, None);
+        health.demoted = None;
         if let Verdict::Resolved(resolved) = verdict {
             return Some(resolved);
         }
-        self.failures.fetch_add(1, Relaxed);
+        health.failures += 1;
         None
     }
 
     pub fn note_silence(&self, cause: &dyn std::fmt::Display) {
-        self.failures.fetch_add(1, Relaxed);
         let mut health = self.health();
-        (health.is_silent, health.demoted) = (true, Some(Instant::now()));
+        health.failures += 1;
+        health.demoted = Some(Instant::now());
         if health
             .last_warning
             .is_none_or(|warned| warned.elapsed() >= DEMOTION)
@@ -105,11 +99,7 @@ impl Upstream {
         };
         let mut verdict = self.over_udp(&request).await?;
         if verdict == Verdict::NoEdns {
-            request = Request {
-                key,
-                id: rand::random(),
-                edns: false,
-            };
+            (request.id, request.edns) = (rand::random(), false);
             verdict = self.over_udp(&request).await?;
         }
         if verdict == Verdict::Truncated {
