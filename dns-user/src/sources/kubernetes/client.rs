@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
+use dns_names::formats;
 use dns_wire::Name;
 use kube::{
     Api, Client, Config,
@@ -72,14 +73,16 @@ pub fn explain(error: &kube::Error) -> anyhow::Error {
 
 /// As configured, or else as the kubelet wrote it into our own pod's resolv.conf.
 pub async fn cluster_domain(settings: &KubernetesSource) -> Option<Name> {
-    match &settings.cluster_domain {
-        Some(domain) => Some(domain.clone()),
-        None => searched_domain(&tokio::fs::read_to_string("/etc/resolv.conf").await.ok()?),
+    if let Some(domain) = &settings.cluster_domain {
+        return Some(domain.clone());
     }
+    let file = remote::read_file("resolv.conf", Path::new("/etc/resolv.conf")).await;
+    searched_domain(&file.ok()?)
 }
 
-fn searched_domain(resolv_conf: &str) -> Option<Name> {
-    let mut lines = resolv_conf.lines().rev();
+fn searched_domain(resolv_conf: &[u8]) -> Option<Name> {
+    let text = formats::decode(resolv_conf).ok()?;
+    let mut lines = text.lines().rev();
     let search = lines.find_map(|line| line.strip_prefix("search"))?;
     // The last, since the first entry of a namespace called "svc" starts the same way.
     let mut entries = search.split_whitespace().rev();
@@ -92,8 +95,14 @@ mod tests {
 
     #[test]
     fn the_cluster_domain_comes_from_the_search_list_or_is_unknown() {
-        let in_pod = "nameserver 10.96.0.10\nsearch svc.svc.k8s.test svc.k8s.test k8s.test\n";
+        let in_pod = b"nameserver 10.96.0.10\nsearch svc.svc.k8s.test svc.k8s.test k8s.test\n";
         assert_eq!(searched_domain(in_pod), Name::domain("k8s.test").ok());
-        assert_eq!(searched_domain("search hpc.cluster\n"), None);
+        assert_eq!(searched_domain(b"search hpc.cluster\n"), None);
+    }
+
+    #[test]
+    fn a_byte_order_mark_or_a_stray_byte_does_not_hide_the_search_list() {
+        let saved = b"\xef\xbb\xbfsearch svc.k8s.test\r\n# caf\xe9\r\n";
+        assert_eq!(searched_domain(saved), Name::domain("k8s.test").ok());
     }
 }
