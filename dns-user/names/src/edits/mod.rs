@@ -9,8 +9,6 @@ mod pointers;
 mod records;
 mod rrsets;
 mod runs;
-#[cfg(test)]
-mod tests;
 pub mod update;
 
 use anyhow::Result;

@@ -1,8 +1,6 @@
 //! Turns the bytes of a query into the bytes of its reply, or says who must. No I/O.
 
 mod reason;
-#[cfg(test)]
-mod tests;
 
 use std::net::{IpAddr, SocketAddr};
 

@@ -3,16 +3,15 @@
 mod names;
 mod protocol;
 
-use std::{path::Path, sync::Arc};
-
-use dns_wire::reverse;
+use dns_names::{
+    inventory::{LayerKind, Rules},
+    responder::*,
+    snapshot::Snapshot,
+};
+use dns_wire::{RecordType, reverse};
 use hickory_proto::op::{self, Message, ResponseCode};
 
-use super::*;
-use crate::{
-    formats,
-    inventory::{Inventory, Layer, LayerKind, Rules},
-};
+use crate::serve;
 
 const CLIENT: &str = "10.1.1.1:4000";
 
@@ -28,25 +27,16 @@ impl Site {
     }
 
     fn with(rules: &Rules, kind: LayerKind, sources: &[&str]) -> Self {
-        let layer = |(index, text): (usize, &&str)| {
-            let name = format!("source{index}");
-            let reading = formats::parse(text.as_bytes(), Path::new(&name), None, &rules.domain);
-            Layer {
-                name,
-                reading: Arc::new(reading.unwrap()),
-                kind,
-            }
-        };
-        let layers: Vec<_> = sources.iter().enumerate().map(layer).collect();
-        let inventory = Inventory::merge(rules.clone(), layers, []).unwrap();
-        let warnings = inventory.warnings().to_vec();
-        let inventory = inventory.with_server_addresses(&[[10, 1, 0, 1].into()]);
+        let names = (0..).map(|index| format!("source{index}"));
+        let files = Vec::from_iter(names.zip(sources.iter().copied()));
+        let snapshot = serve(rules, kind, &files, 7);
+        let warnings = snapshot.inventory().warnings().to_vec();
         let policy = Policy {
             allow: vec!["10.0.0.0/8".parse().unwrap()],
             recursion: true,
         };
         Self {
-            snapshot: Snapshot::first(inventory, 7),
+            snapshot,
             policy,
             warnings,
         }

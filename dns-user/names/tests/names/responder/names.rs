@@ -1,10 +1,12 @@
 //! What each kind of name gets.
 
+use std::net::IpAddr;
+
 use RecordType::{A, AAAA, ANY, MX, NS, PTR, SOA};
 use ResponseCode::{NXDomain, NoError, Refused, ServFail};
+use dns_names::inventory::{Edit, EditedRecord, Role};
 
 use super::*;
-use crate::inventory::{Edit, EditedRecord, Role};
 
 const HOSTS: &str = "\
 10.1.1.9 node1 login

@@ -2,6 +2,7 @@
 
 use RecordType::{A, SRV};
 use ResponseCode::{FormErr, NoError, NotImp, Refused};
+use dns_wire::Query;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;

@@ -1,13 +1,7 @@
-use std::{path::Path, sync::Arc};
-
+use dns_names::{edits::*, formats::record::data_text, inventory::*, snapshot::Snapshot};
 use dns_wire::RecordType;
 
-use super::*;
-use crate::{
-    formats,
-    formats::record::data_text,
-    inventory::{Fabric, Inventory, Layer, LayerKind, Rules},
-};
+use crate::serve;
 
 const HOSTS: &str = "10.1.0.1 head login\n10.1.1.1 node1\nfd00::1 node1\n10.1.1.2 node2\n";
 
@@ -16,8 +10,7 @@ struct Site {
 }
 
 fn read(text: &str) -> Reading {
-    let domain = Rules::default().domain;
-    formats::parse(text.as_bytes(), Path::new("hosts"), None, &domain).unwrap()
+    crate::read("hosts", text, &Rules::default())
 }
 
 fn add(line: &str) -> Request {
@@ -63,14 +56,7 @@ impl Site {
             subnet: "10.2.0.0/16".parse().ok(),
             derive_from: "10.1.0.0/16".parse().ok(),
         });
-        let layer = Layer {
-            name: "hosts".into(),
-            reading: Arc::new(read(text)),
-            kind,
-        };
-        let inventory = Inventory::merge(rules, vec![layer], []).unwrap();
-        let inventory = inventory.with_server_addresses(&["10.1.0.1".parse().unwrap()]);
-        let snapshot = Snapshot::first(inventory, 1);
+        let snapshot = serve(&rules, kind, &[("hosts".into(), text)], 1);
         Self { snapshot }
     }
 
