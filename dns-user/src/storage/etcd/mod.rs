@@ -1,5 +1,10 @@
 //! Edits that several heads share through etcd.
 
+#![cfg_attr(
+    not(feature = "etcd"),
+    allow(dead_code, reason = "nothing is read or committed")
+)]
+
 #[cfg(not(feature = "etcd"))]
 #[path = "absent.rs"]
 mod shared;
