@@ -167,7 +167,7 @@ pub struct Packet<'a> {
 
 impl<'a> Packet<'a> {
     /// No byte beyond this offset is ever needed.
-    const REACH: usize = 4096;
+    pub const REACH: usize = 2048;
 
     pub fn new(bytes: &'a mut [u8]) -> Self {
         let range = bytes.as_mut_ptr_range();

@@ -118,15 +118,20 @@ pub type Address = [u64; 2];
 #[repr(C)]
 pub struct Endpoint {
     pub address: Address,
-    /// The link's own address in the low six bytes; zero on the loopback device.
+    /// The link address that queries go to, in the low six bytes; zero on the loopback device.
     pub mac: u64,
+    /// The link address that replies come from.
+    pub reply_mac: u64,
     /// The second half of the mapped broadcast address of the subnet, or zero.
     pub broadcast: u64,
     pub ifindex: u32,
     /// In network byte order.
     pub port: u16,
-    pub padding: u16,
+    pub mtu: u16,
 }
+
+/// The [`Endpoint::mac`] of a link that is not Ethernet. Zero would let local sources in.
+pub const STAND_IN_MAC: [u8; 6] = [2, 0, 0, 0, 0, 0];
 
 /// A range of allowed clients.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -137,9 +142,19 @@ pub struct Prefix {
     pub is_ipv6: u64,
 }
 
+/// Whether replies to a range of clients leave by a link. The first that matches decides.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Route {
+    pub clients: Prefix,
+    pub ifindex: u32,
+    pub leaves_by_link: u32,
+}
+
 pub const MAX_PORTS: usize = 4;
 pub const MAX_ENDPOINTS: usize = 128;
 pub const MAX_PREFIXES: usize = 64;
+pub const MAX_ROUTES: usize = 128;
 
 /// Everything that changes together with the names. Replacing it is the one atomic step.
 #[derive(Clone, Copy)]
@@ -155,6 +170,9 @@ pub struct Settings {
     pub prefix_count: u32,
     pub endpoints: [Endpoint; MAX_ENDPOINTS],
     pub allow: [Prefix; MAX_PREFIXES],
+    /// For the links that are not Ethernet.
+    pub route_count: u64,
+    pub routes: [Route; MAX_ROUTES],
     pub domain: LongKey,
     /// The domain's SOA as the first section, with a pointer for its owner.
     pub domain_soa: LongEntry,

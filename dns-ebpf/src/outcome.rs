@@ -41,6 +41,9 @@ outcomes! {
     NotAllowed "not_allowed",
     NoRoom "no_room",
     Inactive "inactive",
+    OtherRoute "other_route",
+    OverMtu "over_mtu",
+    Translated "translated",
 }
 
 impl Outcome {

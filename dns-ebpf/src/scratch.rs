@@ -35,6 +35,7 @@ pub struct Scratch {
     /// The link addresses, in the low six bytes.
     pub(crate) client_mac: u64,
     pub(crate) server_mac: u64,
+    pub(crate) mtu: Handover,
     /// In lower case. Zeros follow it, so that each of its suffixes is a key as it stands.
     pub name: Bytes<{ 2 * LONG_NAME }>,
     pub(crate) name_len: Handover,
@@ -66,6 +67,11 @@ impl Scratch {
     pub fn forget_query(&mut self) {
         self.client = [opaque(0) as u64; 2];
         self.record_type.set(0);
+    }
+
+    #[inline(always)]
+    pub fn is_on_loopback(&self) -> bool {
+        self.server_mac == 0
     }
 
     /// The size of the reply's frame.

@@ -15,7 +15,7 @@ use dns_names::{
 use dns_wire::{Name, RecordType};
 use fabricdns::testing::{
     kernel,
-    kernel::{Endpoint, Kernel, Outcome, Reach},
+    kernel::{Endpoint, Kernel, Outcome, Reach, TcEntry},
 };
 use generated::{
     packets::{Datagram, SERVER_MAC, ipv4_checksum, mutate, query},
@@ -39,6 +39,8 @@ fn seeds() -> std::ops::Range<u64> {
 #[derive(Debug, Clone, Copy)]
 enum Hook {
     Xdp,
+    /// With frags, and only this many bytes in the first buffer.
+    Scattered(u32),
     Tc,
 }
 
@@ -55,6 +57,8 @@ impl Rig {
             // A test run takes place on the loopback device.
             ifindex: 1,
             mac: SERVER_MAC,
+            reply_mac: SERVER_MAC,
+            mtu: 1500,
             broadcast: Some([10, 1, 255, 255].into()),
         };
         let allow = ["10.1.0.0/16", "127.0.0.0/8", "fd00::/8"].map(|net| net.parse().unwrap());
@@ -62,6 +66,7 @@ impl Rig {
             kernel: kernel::load(&[53, 5353]).expect("loading BPF programs needs root"),
             reach: Reach {
                 endpoints: ROUTES.map(endpoint).into(),
+                routes: Vec::new(),
                 allow: allow.into(),
                 recursion,
             },
@@ -86,20 +91,26 @@ impl Rig {
     /// Whether the frame was answered. It must pass unchanged or get exactly userspace's reply.
     fn answers(&mut self, hook: Hook, frame: &[u8]) -> bool {
         let mut out = vec![0; 2048];
+        let context = match hook {
+            // The start of `xdp_md`.
+            Hook::Scattered(data_end) => Some([0, data_end].map(u32::to_ne_bytes).concat()),
+            _ => None,
+        };
         let options = TestRunOptions {
+            ctx_in: context.as_deref(),
             data_in: Some(frame),
             data_out: Some(&mut out),
             ..Default::default()
         };
         let programs = &mut self.kernel.programs;
         let (result, pass, reply) = match hook {
-            Hook::Xdp => (
-                programs.xdp(false).unwrap().test_run(options),
+            Hook::Xdp | Hook::Scattered(_) => (
+                programs.xdp(context.is_some()).unwrap().test_run(options),
                 XDP_PASS,
                 XDP_TX,
             ),
             Hook::Tc => (
-                programs.tc(false).unwrap().test_run(options),
+                programs.tc(TcEntry::Ethernet).unwrap().test_run(options),
                 TC_NEXT,
                 TC_REDIRECT,
             ),
@@ -245,6 +256,56 @@ fn a_mutated_packet_passes_unchanged_or_gets_userspaces_reply() {
             (100..3000).contains(&answered),
             "seed {seed}: {answered} answered"
         );
+    }
+}
+
+#[test]
+fn a_query_beyond_the_first_buffer_is_answered_as_one_within_it() {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let site = Site::new(rng);
+    let mut rig = Rig::new(site.merge([]), false);
+    let split = TestRunOptions {
+        data_in: Some(&[0; 64]),
+        ctx_in: Some(&[0, 0, 0, 0, 14, 0, 0, 0]),
+        ..Default::default()
+    };
+    if rig
+        .kernel
+        .programs
+        .xdp(true)
+        .unwrap()
+        .test_run(split)
+        .is_err()
+    {
+        // Written past the harness, which would hide it.
+        let note = b"NOT TESTED: this kernel's test runs cannot split a small frame\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
+    }
+    let mut answered = 0;
+    for _ in 0..3000 {
+        let (name, code) = question(rng, &site);
+        let mut frame = datagram(pick(rng, &ROUTES), query(rng, &name, code)).frame();
+        if rng.random_bool(0.2) {
+            mutate(rng, &mut frame, 54);
+        }
+        let scattered = Hook::Scattered(pick(rng, &[0, 0, 14, 34, 42, 53]));
+        let is_answered = rig.answers(scattered, &frame);
+        assert_eq!(
+            is_answered,
+            rig.answers(Hook::Xdp, &frame),
+            "{scattered:?} {frame:?}"
+        );
+        answered += usize::from(is_answered);
+    }
+    assert!(answered > 500, "{answered} answered");
+}
+
+#[test]
+fn the_program_for_each_kind_of_link_passes_the_verifier() {
+    use TcEntry::{Ethernet, InfiniBand, Loopback, Tunnel};
+    let mut programs = kernel::load(&[53]).unwrap().programs;
+    for entry in [Ethernet, Loopback, InfiniBand, Tunnel] {
+        programs.tc(entry).unwrap();
     }
 }
 

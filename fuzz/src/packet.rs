@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use dns_ebpf::{
     answer,
     bytes::Packet,
-    frame::{self, Sums},
+    frame::{self, Sniffed, Sums},
     layout::Settings,
     scratch::Scratch,
 };
@@ -35,6 +35,8 @@ static KERNEL: LazyLock<(Image, Settings, Policy)> = LazyLock::new(|| {
         address: address.parse().expect("an address"),
         ifindex: 1,
         mac: [2, 0, 0, 0, 0, 1],
+        reply_mac: [2, 0, 0, 0, 0, 1],
+        mtu: 1500,
         broadcast: None,
     };
     let allow: Vec<_> = ["10.0.0.0/8", "::/0"]
@@ -43,6 +45,7 @@ static KERNEL: LazyLock<(Image, Settings, Policy)> = LazyLock::new(|| {
     let endpoints = ["10.1.0.1:53", "[::]:53"].map(endpoint).into();
     let reach = Reach {
         endpoints,
+        routes: Vec::new(),
         allow: allow.clone(),
         recursion: false,
     };
@@ -111,7 +114,7 @@ fn kernel_reply(query: &[u8]) -> Option<Vec<u8>> {
     let (image, settings, _) = &*KERNEL;
     let (mut frame, mut scratch) = (query.to_vec(), Scratch::zeroed());
     let packet = &mut Packet::new(&mut frame);
-    frame::sniff(packet, || [53u16.to_be(); 4]).then_some(())?;
+    (frame::sniff(packet, || [53u16.to_be(); 4]) == Sniffed::Dns).then_some(())?;
     let prepared = answer::prepare(packet, 1, settings, image, &mut scratch);
     assert_eq!(
         frame, query,

@@ -19,6 +19,7 @@ pub mod released;
 mod replication;
 mod scratch;
 mod tools;
+mod tun;
 mod upstream;
 mod wait;
 
@@ -33,6 +34,7 @@ pub use hickory_proto::{
 pub use hub::Hub;
 pub use kubernetes::ApiServer;
 pub use lab::{Lab, connect};
+pub use links::add_network;
 pub use machine::Machine;
 pub use nix::sys::signal::Signal;
 pub use process::{Finished, Process, Run};

@@ -1,6 +1,8 @@
 //! Ways to see who answers on a link, and whether any query is lost.
 
 use std::{
+    fs,
+    net::IpAddr,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     thread,
     time::Duration,
@@ -9,13 +11,41 @@ use std::{
 use aya::programs::{SchedClassifier, TcAttachType};
 
 use crate::{
-    Client, Daemon, DaemonBuilder, Machine, Message, RecordType, Reply, Signal, eventually,
+    Client, Daemon, DaemonBuilder, Lab, Machine, Message, RecordType, Reply, Signal, eventually,
     question,
 };
 
 /// The one host that the checks in this module ask for.
 const NAME: &str = "probe.hpc.cluster";
 const ADDRESS: &str = "10.1.9.9";
+
+/// Brings a link up as 10.N.0.0/24 and fd00:N::/64, with the head at 1 and the node at 2.
+/// Returns the node's clients for IPv4 and IPv6.
+pub fn add_network(number: u8, head: (&Machine, &str), node: (&Machine, &str)) -> [Client; 2] {
+    for (host, (machine, link)) in [(1, head), (2, node)] {
+        machine.run(&format!("ip link set dev {link} up"));
+        machine.run(&format!(
+            "ip address add 10.{number}.0.{host}/24 dev {link}"
+        ));
+        machine.run(&format!(
+            "ip address add fd00:{number}::{host}/64 dev {link} nodad"
+        ));
+    }
+    [format!("10.{number}.0.1"), format!("fd00:{number}::1")].map(|server| {
+        let server: IpAddr = server.parse().expect("the address is valid");
+        node.0.client((server, 53))
+    })
+}
+
+impl Lab {
+    /// A new namespace copies the host's reverse-path filter, which may be strict.
+    pub fn accept_asymmetric_routes(&self) {
+        for machine in [&self.head, self.node()] {
+            let loosen = || fs::write("/proc/sys/net/ipv4/conf/all/rp_filter", "2");
+            machine.enter(loosen).expect("cannot set rp_filter");
+        }
+    }
+}
 
 impl Machine {
     /// A daemon with these flags that serves the probe host.
@@ -78,6 +108,45 @@ impl Daemon {
             client.assert_probe();
         }
         self.process.signal(Signal::SIGCONT);
+    }
+
+    /// Asserts that with the daemon stopped, each kind of reply is the one that it gives over TCP.
+    #[track_caller]
+    pub fn assert_kernel_replies_as_userspace(&self, clients: &[Client]) {
+        let queries = [
+            (NAME, RecordType::A),
+            (NAME, RecordType::AAAA),
+            ("absent.hpc.cluster", RecordType::A),
+            ("9.9.1.10.in-addr.arpa", RecordType::PTR),
+        ];
+        let queries = queries.map(|(name, kind)| question(name, kind).to_vec().unwrap());
+        for client in clients {
+            let expected = queries.each_ref().map(|it| client.tcp_bytes(it).unwrap());
+            self.process.signal(Signal::SIGSTOP);
+            let replies = queries.each_ref().map(|it| client.udp_bytes(it).ok());
+            self.process.signal(Signal::SIGCONT);
+            assert_eq!(replies, expected.map(Some));
+        }
+    }
+
+    /// How many packets the kernel program has passed for a reason.
+    pub fn passed(&self, reason: &str) -> u64 {
+        let count = self.status()["queries"]["kernel_passed"][reason].as_u64();
+        count.expect("status counts that reason")
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        serde_json::from_value(self.status()["warnings"].take()).expect("warnings are text")
+    }
+
+    /// Waits until the kernel passes the client's queries for a reason, and userspace answers.
+    #[track_caller]
+    pub fn await_pass(&self, client: &Client, reason: &str) {
+        let before = self.passed(reason);
+        eventually("the kernel passes", || {
+            client.gets_probe() && self.passed(reason) > before
+        });
+        client.assert_probe();
     }
 
     /// Waits for the daemon to follow a change, after which the kernel answers the client.

@@ -1,22 +1,33 @@
 //! `fabricdns doctor`, on machines that are well and on machines that are not.
 
-use std::net::UdpSocket;
+use std::{env::consts::ARCH, net::UdpSocket, process::Command};
 
 use fabricdns_tests::*;
+
+/// Unpacked among the tools, iptables must be told where its extensions are.
+fn with_tools(command: &mut Command) -> &mut Command {
+    let extensions = tools_dir().join(format!("debian/usr/lib/{ARCH}-linux-gnu/xtables"));
+    (command.envs(
+        extensions
+            .is_dir()
+            .then_some(("XTABLES_LIBDIR", extensions)),
+    ))
+    .env("PATH", tool("nft").parent().unwrap())
+}
 
 /// Runs it with the settings that the daemon has or would have.
 fn doctor(setup: &DaemonBuilder) -> Finished {
     let mut command = setup.command();
     command.args(["doctor", "--config", "fabricdns.toml", "--pin-dir"]);
     command.arg(&setup.pin_dir).args(&setup.args);
-    command.env("PATH", tool("nft").parent().unwrap()).finish()
+    with_tools(&mut command).finish()
 }
 
 /// Runs it with no settings, so that it must learn everything from the running daemon.
 fn doctor_beside(daemon: &Daemon) -> Finished {
     let mut command = daemon.command();
     command.args(["doctor", "--config", "/dev/null"]);
-    command.env("PATH", tool("nft").parent().unwrap()).finish()
+    with_tools(&mut command).finish()
 }
 
 #[track_caller]
@@ -200,4 +211,50 @@ fn a_firewall_that_kernel_answers_hide_is_found() {
     let run = doctor_beside(&daemon);
     assert_finding(&run, "ok", &["UDP and TCP reach 10.1.0.1:53"]);
     assert_finding(&run, "PROBLEM", &["  TCP from", "[fd00:1::1]:53"]);
+}
+
+#[test]
+fn a_wildcard_that_would_take_port_53_on_new_bridges_is_warned_of() {
+    let lab = Lab::new();
+    let setup = lab.head.probe_daemon("--listen 0.0.0.0");
+    assert_finding(&doctor(&setup), "warning", &["libvirt or Podman"]);
+    assert_finding(
+        &doctor_beside(&setup.start()),
+        "warning",
+        &["libvirt or Podman"],
+    );
+    let named = doctor(&lab.head.probe_daemon("--interface eth0 --listen 0.0.0.0"));
+    assert!(!named.stdout.contains("libvirt"), "{named}");
+}
+
+#[test]
+fn the_rules_of_iptables_nft_are_tried() {
+    rules_of_iptables_are_tried("nft");
+}
+
+#[test]
+fn the_rules_of_iptables_legacy_are_tried() {
+    rules_of_iptables_are_tried("legacy");
+}
+
+fn rules_of_iptables_are_tried(kind: &str) {
+    let lab = Lab::new();
+    let program = tool(&format!("iptables-{kind}"));
+    let setup = lab.head.probe_daemon("--interface eth0 --listen 10.1.0.1");
+    let iptables = |rule: &str| {
+        let mut command = lab.head.command(&program);
+        with_tools(command.args(rule.split(' '))).finish().success()
+    };
+    // nft prints such a match in a form that it cannot read back.
+    iptables("-A INPUT -p udp -m multiport --dports 53,67 -m comment --comment dns -j ACCEPT");
+    iptables("-A INPUT -m conntrack --ctstate ESTABLISHED --ctdir REPLY -j ACCEPT");
+    iptables("-A INPUT -p udp -m u32 --u32 0=0 -j ACCEPT");
+    iptables("-P INPUT DROP");
+    assert_finding(
+        &doctor(&setup),
+        "PROBLEM",
+        &["  TCP from", "10.1.0.1:53 on eth0"],
+    );
+    iptables("-A INPUT -i eth0 -p tcp --dport 53 -j ACCEPT");
+    assert_finding(&doctor(&setup), "ok", &["UDP and TCP reach 10.1.0.1:53"]);
 }

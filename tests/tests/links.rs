@@ -1,12 +1,6 @@
 //! The mode that each kind of link gets, and what it leaves alone.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    net::Ipv4Addr,
-    os::fd::AsRawFd,
-    thread,
-};
+use std::net::Ipv4Addr;
 
 use fabricdns_tests::*;
 
@@ -92,31 +86,6 @@ fn a_bridge_is_served_with_tc_and_refuses_native() {
     let daemon = lab.head.probe_daemon("--interface br0").start();
     daemon.assert_mode("br0 tc", "bridge");
     daemon.await_kernel_answers(&lab.client());
-}
-
-#[test]
-fn a_link_that_is_not_ethernet_is_served_from_userspace() {
-    let (head, node) = (Machine::new("head"), Machine::new("node"));
-    let (near, far) = (tun(&head, "10.2.0.1"), tun(&node, "10.2.0.2"));
-    relay(near.try_clone().unwrap(), far.try_clone().unwrap());
-    relay(far, near);
-    let error = head.probe_daemon("--interface tun0 --mode tc").refused();
-    assert!(
-        error.contains("tun0") && error.contains("not Ethernet"),
-        "{error}"
-    );
-
-    let daemon = head.probe_daemon("--interface tun0").start();
-    daemon.assert_mode("tun0 userspace", "not Ethernet");
-    node.client((Ipv4Addr::new(10, 2, 0, 1), 53)).assert_probe();
-    assert_eq!(
-        (daemon.queries("kernel"), daemon.queries("userspace")),
-        (0, 1)
-    );
-    assert!(head.programs_on("tun0").is_empty());
-    for machine in [&head, &node] {
-        machine.run("ip link delete dev tun0");
-    }
 }
 
 #[test]
@@ -239,30 +208,4 @@ fn loopback_gets_a_program_only_on_request() {
 
     let daemon = head.probe_daemon("--interface lo").start();
     daemon.assert_kernel_answers(&[&head.client((head.ipv4, 53)), &head.client((head.ipv6, 53))]);
-}
-
-/// Makes `tun0` on a machine, and returns the end that sees its packets.
-fn tun(machine: &Machine, address: &str) -> File {
-    let open = || File::options().read(true).write(true).open("/dev/net/tun");
-    let file = machine.enter(open).expect("this test needs /dev/net/tun");
-    let mut request = [0_u8; size_of::<libc::ifreq>()];
-    let flags = (libc::IFF_TUN | libc::IFF_NO_PI) as u16;
-    request[..4].copy_from_slice(b"tun0");
-    request[libc::IFNAMSIZ..][..2].copy_from_slice(&flags.to_ne_bytes());
-    // SAFETY: the request is as large as the structure that the call reads and writes.
-    let result = unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETIFF, request.as_mut_ptr()) };
-    assert_eq!(result, 0, "{}", std::io::Error::last_os_error());
-    machine.run(&format!("ip address add {address}/24 dev tun0"));
-    machine.run("ip link set dev tun0 up");
-    file
-}
-
-/// Copies packets until the device is deleted.
-fn relay(mut from: File, mut to: File) {
-    thread::spawn(move || {
-        let mut packet = [0; 2048];
-        while let Ok(length) = from.read(&mut packet) {
-            let _ = to.write(&packet[..length]);
-        }
-    });
 }

@@ -29,25 +29,37 @@ fn igb_answers_natively_as_userspace_does_and_keeps_its_link_through_a_restart()
     await_link(&hub);
 
     let head6 = Ipv6Addr::new(0xfd00, 1, 0, 0, 0, 0, 0, 1);
-    for client in [hub.client(), hub.node.client((head6, 53))] {
-        daemon.await_kernel_answers(&client);
-        for (name, kind) in [
-            ("probe.hpc.cluster", RecordType::A),
-            ("probe.hpc.cluster", RecordType::AAAA),
-            ("absent.hpc.cluster", RecordType::A),
-            ("9.9.1.10.in-addr.arpa", RecordType::PTR),
-        ] {
-            let query = question(name, kind);
-            let from_userspace = client.tcp(&query).unwrap();
-            daemon.process.signal(Signal::SIGSTOP);
-            assert_eq!(client.udp(&query).unwrap(), from_userspace, "{name} {kind}");
-            daemon.process.signal(Signal::SIGCONT);
-        }
+    let clients = [hub.client(), hub.node.client((head6, 53))];
+    for client in &clients {
+        daemon.await_kernel_answers(client);
     }
+    daemon.assert_kernel_replies_as_userspace(&clients);
+    let warnings = daemon.warnings();
+    assert!(
+        warnings.iter().any(|it| it.contains("jumbo MTU")),
+        "{warnings:?}"
+    );
 
     let before = carrier_changes(&hub);
     hub.client()
         .assert_no_gap_during(|| daemon.restart(Signal::SIGKILL));
     assert_eq!(hub.head.programs_on("eth0"), ["native"]);
     assert_eq!(carrier_changes(&hub), before);
+
+    // With any XDP program igb refuses a large MTU, so `auto` must take it off.
+    daemon.set_flag("--mode", "auto");
+    daemon.restart(Signal::SIGTERM);
+    daemon.assert_mode("eth0 tc", "igb refuses a change to a jumbo MTU");
+    hub.head.run("ip link set dev eth0 mtu 9000");
+    await_link(&hub);
+    daemon.await_kernel_answers(&hub.client());
+
+    daemon.process.stop(Signal::SIGINT);
+    hub.head.run("ip link set dev eth0 mtu 1500");
+    let doctor = "doctor --config /dev/null --interface eth0 --mode native";
+    let report = daemon.cli(&doctor.split(' ').collect::<Vec<_>>()).stdout;
+    assert!(
+        report.contains("the first attach resets the card's queues"),
+        "{report}"
+    );
 }

@@ -37,7 +37,7 @@ fn mtu_9000_stays_in_the_kernel_whether_or_not_the_driver_takes_frags() {
     let daemon = hub.serve("eth0");
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     // virtio-net has taken frags since Linux 6.3.
-    if release.starts_with("6.1.") {
+    if release.starts_with("5.10.") || release.starts_with("6.1.") {
         daemon.assert_mode("eth0 tc", "refuses XDP at MTU 9000");
     } else {
         daemon.assert_mode("eth0 native", "frags");
@@ -64,13 +64,73 @@ fn a_bond_answers_through_a_failover_natively_and_with_tc() {
             daemon.assert_kernel_answers(&[&hub.client()]);
         }
     };
-    daemon.assert_mode("bond0 native", "");
-    assert_failover(&daemon);
-
-    daemon.args.extend(["--mode".into(), "tc".into()]);
-    daemon.restart(Signal::SIGTERM);
+    daemon.assert_mode("bond0 tc", "a bond with an XDP program");
     assert_eq!(hub.head.programs_on("bond0"), ["tc"]);
     assert_failover(&daemon);
+
+    daemon.args.extend(["--mode".into(), "native".into()]);
+    daemon.restart(Signal::SIGTERM);
+    daemon.assert_mode("bond0 native", "");
+    let warnings = daemon.warnings();
+    assert!(
+        warnings[0].starts_with("bond0 is in native mode as requested, but"),
+        "{warnings:?}"
+    );
+    assert_failover(&daemon);
+}
+
+#[test]
+fn a_bond_that_is_made_anew_takes_any_member_and_answers_on_each() {
+    let lab = Lab::new();
+    let (head, node) = (&lab.head, lab.node());
+    connect((head, "eth1"), (node, "eth1"));
+    for machine in [head, node] {
+        machine.run("ip address flush dev eth0");
+    }
+    let enslave = |machine: &Machine, members: &[&str]| {
+        for member in members {
+            machine.run(&format!("ip link set dev {member} down"));
+            machine.run(&format!("ip link set dev {member} master bond0"));
+        }
+    };
+    let await_program = || eventually("tc is on", || head.programs_on("bond0") == ["tc"]);
+    let add_lacp = "ip link add name bond0 up type bond mode 802.3ad miimon 100 lacp_rate fast";
+    head.run(add_lacp);
+    let daemon = head.probe_daemon("--interface bond0").start();
+    await_program();
+    node.run(add_lacp);
+    for machine in [head, node] {
+        enslave(machine, &["eth0", "eth1"]);
+    }
+    let [client, _] = add_network(2, (head, "bond0"), (node, "bond0"));
+    daemon.await_kernel_answers(&client);
+
+    for machine in [head, node] {
+        machine.run("ip link delete dev bond0");
+    }
+    head.run("ip link add name bond0 up type bond mode balance-alb miimon 100");
+    await_program();
+    // It has no XDP, so a bond with an XDP program would refuse it.
+    head.run("ip link add name plain type dummy");
+    enslave(head, &["plain"]);
+    head.run("ip link delete dev plain");
+    enslave(head, &["eth0", "eth1"]);
+    node.run("ip link add name br0 type bridge");
+    for port in ["eth0", "eth1"] {
+        node.run(&format!("ip link set dev {port} master br0 up"));
+    }
+    let [client, _] = add_network(3, (head, "bond0"), (node, "br0"));
+    let macs = ["eth0", "eth1"].map(|member| {
+        let read = || std::fs::read_to_string(format!("/sys/class/net/{member}/address"));
+        head.enter(read).unwrap()
+    });
+    assert_ne!(macs[0], macs[1]);
+    for mac in macs {
+        node.run(&format!(
+            "ip neighbour replace 10.3.0.1 lladdr {mac} dev br0"
+        ));
+        daemon.await_kernel_answers(&client);
+    }
 }
 
 #[test]

@@ -5,8 +5,9 @@ pub mod doctor;
 pub mod explain;
 pub mod logger;
 pub mod metrics;
+mod misses;
 mod monitor;
 mod prometheus;
 pub mod trace;
 
-pub use self::monitor::Monitor;
+pub use self::{misses::Misses, monitor::Monitor};

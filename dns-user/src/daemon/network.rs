@@ -15,7 +15,10 @@ use crate::{
     call::Calls,
     config::Forward,
     inherited::Inherited,
-    kernel::{Programs, links::Links},
+    kernel::{
+        Programs,
+        links::{Coverage, Links},
+    },
     publish::{Addresses, Queue},
     serve::{
         Server,
@@ -35,6 +38,7 @@ pub struct Network {
     pub queue: Queue,
     /// The addresses that are bound.
     pub listen: watch::Sender<Vec<SocketAddr>>,
+    pub coverage: watch::Sender<Coverage>,
     pub reporter: Reporter,
     pub reconfigurations: Calls<Forward, ()>,
     pub detachments: Calls<(), ()>,
@@ -69,13 +73,16 @@ impl Network {
             systemd::forget_sockets();
             systemd::keep_sockets(self.server.sockets());
         }
+        self.coverage.send_replace(self.links.coverage());
         let warnings = failures.iter().map(|(_, e)| format!("{e:#}; trying again"));
         let in_loop = forward::check_loop(&self.forward, &listen).err();
         self.reporter.report(Status {
             listen,
             interfaces: self.links.status(),
+            takes_new_interfaces: self.links.takes_new_interfaces(),
             warnings: warnings
                 .chain(in_loop.map(|e| format!("{e}; it is not used")))
+                .chain(self.links.warnings())
                 .collect(),
             ..Status::default()
         });
@@ -111,6 +118,7 @@ pub fn addresses(links: &Links, bound: &[SocketAddr]) -> Addresses {
     }
     Addresses {
         endpoints,
+        routes: links.routes(),
         own,
         default_allow: links.default_allow(),
     }

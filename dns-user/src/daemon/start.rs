@@ -27,7 +27,7 @@ use super::{
     systemd,
 };
 use crate::{
-    admin::{Monitor, control::Controls, trace},
+    admin::{Misses, Monitor, control::Controls, trace},
     call,
     config::{Config, paths},
     gate::Gate,
@@ -211,12 +211,23 @@ pub async fn start(
         forward: config.forward.clone(),
         queue: queue.clone(),
         listen: watch::Sender::new(listen),
+        coverage: watch::Sender::default(),
         reporter: reports.reporter(),
         reconfigurations,
         detachments,
         last_reload: None,
     };
     network.update();
+    if let Some(counters) = kernel_counters.clone() {
+        let misses = Misses {
+            samples: query_log.samples(),
+            coverage: network.coverage.subscribe(),
+            served: served.clone(),
+            counters,
+            reporter: reports.reporter(),
+        };
+        tasks.spawn("the check for missed queries", misses.run());
+    }
     let monitor = Arc::new(Monitor {
         started,
         config: settings.subscribe(),

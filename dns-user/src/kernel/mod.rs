@@ -21,8 +21,8 @@ pub use self::{
     counters::Counters,
     image::Image,
     lease::Lease,
-    programs::Programs,
-    settings::{Endpoint, Reach, settings},
+    programs::{Programs, TcEntry},
+    settings::{Endpoint, Reach, Route, settings},
     tables::Tables,
     trace::{KernelEvent, Tracer},
 };

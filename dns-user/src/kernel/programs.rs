@@ -1,4 +1,4 @@
-//! The four entry points, each verified when it is first needed.
+//! The entry points, each verified when it is first needed.
 
 use std::{
     any::Any,
@@ -30,6 +30,15 @@ impl<T> Clone for Shared<T> {
     }
 }
 
+/// The kinds of link that have a tc program each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TcEntry {
+    Ethernet,
+    Loopback,
+    InfiniBand,
+    Tunnel,
+}
+
 pub struct Programs {
     ebpf: Ebpf,
     /// A program names its maps by descriptor, so they must stay open until it is verified.
@@ -55,11 +64,12 @@ impl Programs {
         Ok(program)
     }
 
-    pub fn tc(&mut self, loopback: bool) -> Result<&mut SchedClassifier> {
-        let name = if loopback {
-            "fabricdns_lo"
-        } else {
-            "fabricdns_tc"
+    pub fn tc(&mut self, entry: TcEntry) -> Result<&mut SchedClassifier> {
+        let name = match entry {
+            TcEntry::Ethernet => "fabricdns_tc",
+            TcEntry::Loopback => "fabricdns_lo",
+            TcEntry::InfiniBand => "fabricdns_ipoib",
+            TcEntry::Tunnel => "fabricdns_tun",
         };
         let program: &mut SchedClassifier = self.find(name)?.try_into()?;
         verified(name, program.load())?;

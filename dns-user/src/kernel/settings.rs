@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use bytemuck::Zeroable;
 use dns_ebpf::{
     bytes::Bytes,
-    layout::{self, Address, MAX_ENDPOINTS, MAX_PREFIXES, Prefix, Settings},
+    layout::{self, Address, MAX_ENDPOINTS, MAX_PREFIXES, MAX_ROUTES, Prefix, Settings},
 };
 use dns_names::snapshot::Snapshot;
 use dns_wire::Owner;
@@ -16,10 +16,11 @@ use super::compile;
 const AUTHORITATIVE_RESPONSE: u16 = 0x8400;
 const RECURSION_AVAILABLE: u16 = 0x0080;
 
-/// The kernel takes the first 128 endpoints and 64 ranges, and leaves the rest to userspace.
+/// The kernel takes the first 128 endpoints, 128 routes and 64 ranges, and leaves the rest to userspace.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reach {
     pub endpoints: Vec<Endpoint>,
+    pub routes: Vec<Route>,
     pub allow: Vec<IpNet>,
     pub recursion: bool,
 }
@@ -29,10 +30,32 @@ pub struct Reach {
 pub struct Endpoint {
     pub address: SocketAddr,
     pub ifindex: u32,
-    /// All zeros on the loopback device.
+    /// Where queries go. All zeros on the loopback device.
     pub mac: [u8; 6],
+    /// Where replies come from.
+    pub reply_mac: [u8; 6],
+    pub mtu: u32,
     /// The broadcast address of the address's subnet, which is never answered.
     pub broadcast: Option<Ipv4Addr>,
+}
+
+/// Whether replies to a range of clients leave by a link that is not Ethernet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Route {
+    pub clients: IpNet,
+    pub ifindex: u32,
+    pub leaves_by_link: bool,
+}
+
+impl Route {
+    /// The first route that matches decides, here as in the kernel.
+    pub(super) fn reaches(routes: &[Self], ifindex: u32, client: IpAddr) -> bool {
+        let matches = |route: &&Self| route.ifindex == ifindex && route.clients.contains(&client);
+        routes
+            .iter()
+            .find(matches)
+            .is_some_and(|route| route.leaves_by_link)
+    }
 }
 
 /// The settings under which the copy `side` of the tables is live.
@@ -52,6 +75,8 @@ pub fn settings(snapshot: &Snapshot, reach: &Reach, side: u32) -> Settings {
         prefix_count: reach.allow.len().min(MAX_PREFIXES) as u32,
         endpoints: fill(&reach.endpoints, endpoint),
         allow: fill(&reach.allow, prefix),
+        route_count: reach.routes.len().min(MAX_ROUTES) as u64,
+        routes: fill(&reach.routes, route),
         domain: domain_key.unwrap_or(Bytes::zeroed()),
         domain_soa: compile::soa(snapshot, domain, compile::QUESTION),
         bare_label_soa: compile::soa(snapshot, domain, Owner::Spelled(domain.wire())),
@@ -71,15 +96,23 @@ fn address(address: IpAddr) -> Address {
 }
 
 fn endpoint(endpoint: &Endpoint) -> layout::Endpoint {
-    let mut mac = [0; 8];
-    mac[..6].copy_from_slice(&endpoint.mac);
+    let word = |[a, b, c, d, e, f]: [u8; 6]| u64::from_ne_bytes([a, b, c, d, e, f, 0, 0]);
     layout::Endpoint {
         address: address(endpoint.address.ip()),
-        mac: u64::from_ne_bytes(mac),
+        mac: word(endpoint.mac),
+        reply_mac: word(endpoint.reply_mac),
         broadcast: endpoint.broadcast.map_or(0, |b| address(b.into())[1]),
         ifindex: endpoint.ifindex,
         port: endpoint.address.port().to_be(),
-        padding: 0,
+        mtu: endpoint.mtu.try_into().unwrap_or(u16::MAX),
+    }
+}
+
+fn route(route: &Route) -> layout::Route {
+    layout::Route {
+        clients: prefix(&route.clients),
+        ifindex: route.ifindex,
+        leaves_by_link: route.leaves_by_link.into(),
     }
 }
 

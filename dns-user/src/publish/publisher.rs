@@ -18,7 +18,7 @@ use ipnet::IpNet;
 use super::{Publication, Served, shared_edits::differences};
 use crate::{
     config::Config,
-    kernel::{Endpoint, Reach, Tables},
+    kernel::{Endpoint, Reach, Route, Tables},
     status::{self, Reporter, Status},
     storage::Store,
 };
@@ -30,6 +30,7 @@ const KERNEL_RETRY: Duration = Duration::from_secs(10);
 #[derive(Default, PartialEq, Eq)]
 pub struct Addresses {
     pub endpoints: Vec<Endpoint>,
+    pub routes: Vec<Route>,
     /// Those of `ns1`.
     pub own: Vec<IpAddr>,
     pub default_allow: Vec<IpNet>,
@@ -214,6 +215,7 @@ impl Publisher {
         let Policy { allow, recursion } = self.addresses.policy(&self.config);
         let reach = Reach {
             endpoints: self.addresses.endpoints.clone(),
+            routes: self.addresses.routes.clone(),
             allow,
             recursion,
         };

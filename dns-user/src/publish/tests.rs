@@ -180,6 +180,7 @@ async fn the_links_give_ns1_and_the_default_allow_list() {
     let head = Head::start(settings(&files(&[]), &[])).await;
     let default_allow = vec!["10.1.0.0/16".parse().unwrap()];
     head.queue.set_addresses(Addresses {
+        routes: Vec::new(),
         own: vec![[10, 1, 0, 1].into()],
         default_allow: default_allow.clone(),
         endpoints: Vec::new(),

@@ -27,7 +27,7 @@ const TRANSFER_MESSAGES: usize = 2048;
 
 pub struct Dispatcher {
     served: Served,
-    log: Arc<QueryLog>,
+    pub log: Arc<QueryLog>,
     forwarder: Arc<Forwarder>,
     transfers: Arc<transfer::Service>,
     transfer_messages: Limiter,

@@ -6,6 +6,7 @@ mod descriptors;
 mod dispatch;
 pub mod forward;
 mod query_log;
+mod sample;
 mod tcp;
 pub mod transfer;
 mod udp;
@@ -34,6 +35,7 @@ use self::{
 };
 pub use self::{
     query_log::{QueryEvent, QueryLog},
+    sample::Sample,
     tcp::OpenConnection,
 };
 use crate::{

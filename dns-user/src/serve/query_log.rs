@@ -10,8 +10,11 @@ use dns_names::responder::Reason;
 use dns_wire::{Name, Query, RecordType, Transport};
 use tokio::sync::broadcast;
 
+use super::Sample;
+
 /// Events that a slow reader of the trace may lag behind before it loses some.
 const TRACE_BACKLOG: usize = 4096;
+const SAMPLE_BACKLOG: usize = 256;
 const SHARDS: usize = 64;
 
 pub struct QueryLog {
@@ -19,6 +22,7 @@ pub struct QueryLog {
     counts: Box<[Shard; SHARDS]>,
     /// No event is made while nobody has subscribed.
     trace: broadcast::Sender<QueryEvent>,
+    samples: broadcast::Sender<Sample>,
 }
 
 #[repr(align(128))]
@@ -39,6 +43,7 @@ impl Default for QueryLog {
         Self {
             counts: Box::new(array::from_fn(shard)),
             trace: broadcast::Sender::new(TRACE_BACKLOG),
+            samples: broadcast::Sender::new(SAMPLE_BACKLOG),
         }
     }
 }
@@ -57,6 +62,15 @@ impl QueryLog {
 
     pub fn subscribe(&self) -> broadcast::Receiver<QueryEvent> {
         self.trace.subscribe()
+    }
+
+    pub fn samples(&self) -> broadcast::Receiver<Sample> {
+        self.samples.subscribe()
+    }
+
+    pub(super) fn offer(&self, sample: Sample) {
+        // Without a kernel program nobody listens.
+        let _ = self.samples.send(sample);
     }
 
     pub(super) fn count(&self, reason: Reason) {

@@ -17,6 +17,7 @@ use tokio::{
 use super::{
     datagrams::{BATCH, Batch, Datagram},
     dispatch::{Dispatcher, Handled, View},
+    sample::Sampler,
 };
 
 /// Bounds the tasks that wait for the daemon's runtime. It is above the forwarder's own limit,
@@ -26,19 +27,28 @@ static BACKLOG: Semaphore = Semaphore::const_new(2 * limits::FORWARDED_IN_FLIGHT
 pub struct Responder {
     socket: AsyncFd<Arc<UdpSocket>>,
     dispatcher: Arc<Dispatcher>,
+    sampler: Sampler,
 }
 
 impl Responder {
     pub fn new(socket: Arc<UdpSocket>, dispatcher: Arc<Dispatcher>) -> io::Result<Self> {
+        let sampler = Sampler::new(&socket)?;
         // SAFETY: the `Arc` keeps this one descriptor open for as long as it is registered.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
-        Ok(Self { socket, dispatcher })
+        Ok(Self {
+            socket,
+            dispatcher,
+            sampler,
+        })
     }
 
-    pub async fn run(self) {
+    pub async fn run(mut self) {
         let mut batch = Batch::new();
         // This fails only when the worker is stopping.
         while let Ok(mut readable) = self.socket.readable().await {
+            if let Some(sample) = self.sampler.sample(self.socket.get_ref()) {
+                self.dispatcher.log.offer(sample);
+            }
             match self.answer_batch(&mut batch) {
                 // More may be waiting, but the worker's other sockets get their turn first.
                 Ok(BATCH) => task::yield_now().await,

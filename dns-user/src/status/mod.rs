@@ -27,6 +27,8 @@ pub struct Status {
     /// Why the kernel program passes everything, if its tables could not be updated.
     pub kernel_error: Option<String>,
     pub interfaces: Vec<Interface>,
+    /// Whether port 53 is taken on each interface as it appears.
+    pub takes_new_interfaces: bool,
     pub queries: Queries,
     pub forwarder: Forwarder,
     pub sources: Vec<Source>,

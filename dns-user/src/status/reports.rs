@@ -30,6 +30,7 @@ impl Reports {
             let report = report.borrow().clone();
             all.listen.extend(report.listen);
             all.interfaces.extend(report.interfaces);
+            all.takes_new_interfaces |= report.takes_new_interfaces;
             all.sources.extend(report.sources);
             all.warnings.extend(report.warnings);
             all.kernel_error = all.kernel_error.or(report.kernel_error);

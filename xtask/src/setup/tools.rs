@@ -79,6 +79,7 @@ pub const LAB: &[Tool] = &[
     system("openssl", "openssl", "openssl"),
     system("setpriv", "util-linux", "util-linux"),
     system("tc", "iproute2", "iproute-tc"),
+    unpacked("iptables-nft", &["iptables"]),
     unpacked("nft", &["nftables"]),
 ];
 

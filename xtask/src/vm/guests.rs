@@ -7,21 +7,18 @@ use crate::setup::{Archive, Package, Tool};
 /// under emulation, so only the tests whose outcome depends on the kernel run.
 pub type Selection = (&'static str, &'static [&'static str]);
 
-const PARITY: Selection = ("kernel_parity", &["mutated", "each_packet"]);
+const PARITY: Selection = ("kernel_parity", &["mutated", "each_packet", "verifier"]);
 const LINKS: Selection = (
     "links",
-    &[
-        "own_queries",
-        "jumbo",
-        "bridge",
-        "not_ethernet",
-        "other_tc_filters",
-    ],
+    &["own_queries", "jumbo", "bridge", "other_tc_filters"],
 );
 const RESTART: Selection = (
     "restart",
     &["in_tc_mode", "in_another_mode", "detach", "each_others"],
 );
+const IPOIB: Selection = ("links_ipoib", &["ipoib", "omni"]);
+const TUNNELS: Selection = ("links_ipoib", &["tunnels"]);
+const TUN: Selection = ("links_tun", &["tun_gives"]);
 const VIRTIO: Selection = ("links_vm", &[]);
 
 pub struct Guest {
@@ -44,7 +41,7 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
-        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+        tests: &[PARITY, LINKS, IPOIB, VIRTIO, RESTART],
     },
     Guest {
         name: "6.12",
@@ -62,7 +59,7 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: false,
-        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+        tests: &[PARITY, LINKS, TUN, TUNNELS, VIRTIO, RESTART],
     },
     Guest {
         name: "igb",

@@ -10,28 +10,40 @@ use aya_ebpf::{
     bindings::{
         __sk_buff, TC_ACT_UNSPEC,
         xdp_action::{XDP_PASS, XDP_TX},
+        xdp_md,
     },
-    helpers::{bpf_jiffies64, bpf_ktime_get_ns, bpf_redirect},
+    helpers::{bpf_jiffies64, bpf_ktime_get_ns, bpf_redirect, bpf_redirect_neigh},
     macros::{classifier, xdp},
     programs::{TcContext, XdpContext},
 };
-use dns_ebpf::{Outcome, answer, frame, layout, scratch::Scratch};
+use dns_ebpf::{
+    Outcome, answer,
+    frame::{self, SNIFFED_LEN, Sniffed},
+    layout,
+    scratch::Scratch,
+};
 
-use crate::hook::Hook;
+use crate::hook::{Hook, Link, NotEthernet, Scattered};
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "license")]
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 
 #[xdp]
-fn fabricdns_xdp(context: XdpContext) -> u32 {
-    on_xdp(context)
+fn fabricdns_xdp(mut context: XdpContext) -> u32 {
+    let buffer = xdp_buffer(&mut context);
+    xdp_action(sniff(buffer) == Sniffed::Dns && answers(buffer))
 }
 
-/// For links whose MTU exceeds a page. A query always lies in the first buffer.
+/// For drivers that may spread a frame over several buffers.
 #[xdp(frags)]
-fn fabricdns_frags(context: XdpContext) -> u32 {
-    on_xdp(context)
+fn fabricdns_frags(mut context: XdpContext) -> u32 {
+    let buffer = xdp_buffer(&mut context);
+    xdp_action(match sniff(buffer) {
+        Sniffed::Other => false,
+        Sniffed::Dns if frame::is_whole(&mut buffer.packet()) => answers(buffer),
+        Sniffed::Dns | Sniffed::CutShort => answers_copy(Scattered::new(buffer)),
+    })
 }
 
 #[classifier]
@@ -56,14 +68,35 @@ fn fabricdns_lo(mut context: TcContext) -> i32 {
     TC_ACT_UNSPEC
 }
 
-#[inline(always)]
-fn on_xdp(context: XdpContext) -> u32 {
-    // SAFETY: the kernel passes a valid context, and this is the only reference to it.
-    let frame = unsafe { &mut *context.ctx };
-    if is_dns(frame) && answers(frame) {
-        return XDP_TX;
+#[classifier]
+fn fabricdns_ipoib(mut context: TcContext) -> i32 {
+    let buffer = socket_buffer(&mut context);
+    if answers_copy(NotEthernet::new(buffer, Link::InfiniBand)) {
+        // SAFETY: without a next hop the helper takes plain numbers, and routes the reply itself.
+        return unsafe { bpf_redirect_neigh(buffer.ifindex, core::ptr::null_mut(), 0, 0) } as i32;
     }
-    XDP_PASS
+    TC_ACT_UNSPEC
+}
+
+#[classifier]
+fn fabricdns_tun(mut context: TcContext) -> i32 {
+    let buffer = socket_buffer(&mut context);
+    if answers_copy(NotEthernet::new(buffer, Link::Tunnel)) {
+        // SAFETY: the helper takes plain numbers.
+        return unsafe { bpf_redirect(buffer.ifindex, 0) } as i32;
+    }
+    TC_ACT_UNSPEC
+}
+
+#[inline(always)]
+fn xdp_buffer(context: &mut XdpContext) -> &mut xdp_md {
+    // SAFETY: the kernel passes a valid context, which stays borrowed.
+    unsafe { &mut *context.ctx }
+}
+
+#[inline(always)]
+fn xdp_action(is_answered: bool) -> u32 {
+    if is_answered { XDP_TX } else { XDP_PASS }
 }
 
 #[inline(always)]
@@ -73,8 +106,25 @@ fn socket_buffer(context: &mut TcContext) -> &mut __sk_buff {
 }
 
 #[inline(always)]
-fn is_dns(hook: &mut impl Hook) -> bool {
+fn sniff(hook: &mut impl Hook) -> Sniffed {
     frame::sniff(&mut hook.packet(), maps::ports)
+}
+
+/// Drivers such as mlx4 leave even the headers outside the linear data.
+#[inline(always)]
+fn is_dns(buffer: &mut __sk_buff) -> bool {
+    match sniff(buffer) {
+        Sniffed::CutShort => hook::pull(buffer, SNIFFED_LEN) && sniff(buffer) == Sniffed::Dns,
+        sniffed => sniffed == Sniffed::Dns,
+    }
+}
+
+#[inline(always)]
+fn answers_copy(mut hook: Option<impl Hook>) -> bool {
+    match &mut hook {
+        Some(hook) => sniff(hook) == Sniffed::Dns && answers(hook),
+        None => false,
+    }
 }
 
 /// Kept out of line, so that other traffic does not pay for its registers and stack.
@@ -107,6 +157,8 @@ fn answer(hook: &mut impl Hook, scratch: &mut Scratch) -> Result<(), Outcome> {
     let (ifindex, tables) = (hook.ifindex(), maps::Live(settings));
     let outcome = answer::prepare(&mut hook.packet(), ifindex, settings, &tables, scratch)?;
     scratch.outcome.set(outcome as usize);
+    frame::check_mtu(scratch)?;
+    hook.check_delivery(scratch, settings)?;
     hook.reply(scratch)
 }
 

@@ -14,7 +14,7 @@ use dns_ebpf::{
     scratch::Scratch,
 };
 
-use crate::inner::Inner;
+use crate::{hook::FrameBuffer, inner::Inner};
 
 /// Both copies of a table. Userspace makes the inner maps, in the size that the inventory needs.
 type Copies<const KEY: usize, const VALUE: usize, const FLAGS: usize> =
@@ -51,6 +51,8 @@ pub static TRACING: Array<u64, 1> = Array::new();
 pub static COUNTERS: PerCpuArray<u64, { layout::COUNTERS }> = PerCpuArray::new();
 #[btf_map]
 pub static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
+#[btf_map]
+pub static FRAME: PerCpuArray<FrameBuffer, 1> = PerCpuArray::new();
 
 #[inline(always)]
 pub fn ports() -> [u16; MAX_PORTS] {

@@ -2,14 +2,16 @@
 
 use anyhow::{Result, bail};
 
-use super::{Report, Setup, driver};
+use super::{Report, Setup};
 use crate::{
     config::Mode,
-    kernel::links::{choice::Choice, pins, topology::Device},
+    kernel::links::{
+        choice::{self, Choice},
+        driver::Driver,
+        pins,
+        topology::Device,
+    },
 };
-
-/// About where the drivers of fast cards stop taking XDP without frags.
-const SINGLE_BUFFER_MTU: u32 = 3046;
 
 /// `refusal` is why no program would run, if that is so.
 pub(super) fn check(setup: &Setup<'_>, refusal: Option<&str>, report: &mut Report) {
@@ -53,30 +55,54 @@ fn check_mode(
     refusal: Option<&str>,
     report: &mut Report,
 ) {
-    let facts = format!("driver {}, MTU {}", driver::name(device), device.mtu);
+    let driver = Driver::of(device);
+    let facts = format!("driver {}, MTU {}", driver.name, device.mtu);
     let mut served = setup.daemon.iter().flat_map(|daemon| &daemon.interfaces);
     let served = served.find(|interface| interface.name == name);
     let owns_xdp = match served {
         Some(served) => matches!(served.mode, Mode::Native | Mode::Generic),
         None => pins::holds_xdp(&setup.pin_dir, device.index),
     };
-    match (served, attainable(setup, device, owns_xdp, refusal)) {
+    let mode = match (served, attainable(setup, device, owns_xdp, refusal)) {
         (Some(served), _) => {
-            report.ok(
-                name,
-                format!("{facts}; served in {} mode: {}", served.mode, served.reason),
-            );
+            let finding = format!("{facts}; served in {} mode: {}", served.mode, served.reason);
+            report.ok(name, finding);
+            Some(served.mode)
         }
         (None, Ok(Choice { mode, reason })) => {
             report.ok(
                 name,
                 format!("{facts}; would be served in {mode} mode: {reason}"),
             );
+            Some(mode)
         }
         (None, Err(error)) => {
             let finding = format!("{facts}; {} mode cannot be had: {error}", setup.mode);
             report.problem(name, finding, "use --mode auto");
+            None
         }
+    };
+    let is_native = mode == Some(Mode::Native);
+    if is_native && let Some(risk) = choice::risk_of_native(device) {
+        report.warning(name, risk, "use --mode auto");
+    }
+    if is_native != owns_xdp
+        && mode.is_some_and(|it| it != Mode::Generic)
+        && driver.may_reset_at_attach()
+    {
+        let (step, fix) = match is_native {
+            true => (
+                "the first attach",
+                "start at a quiet time, or use --mode tc, which never does",
+            ),
+            false => (
+                "removing the earlier daemon's program",
+                "start at a quiet time",
+            ),
+        };
+        let finding =
+            format!("for XDP, {step} resets the card's queues, and the link may drop for seconds");
+        report.warning(name, finding, fix);
     }
     if device.has_xdp_program && !owns_xdp {
         let fix = format!("for native mode remove it; `ip link show dev {name}` names it");
@@ -98,29 +124,12 @@ fn attainable(
         return Ok(Choice::new(Mode::Userspace, reason));
     }
     let choice = Choice::first(setup.mode, device, &setup.topology, owns_xdp)?;
-    if choice.mode != Mode::Native {
-        return Ok(choice);
+    if choice.mode == Mode::Native
+        && let Some(obstacle) = Driver::of(device).obstacle(device.mtu)
+    {
+        bail!(obstacle);
     }
-    let support = driver::xdp_support(device);
-    let doubt = if support.is_a_guess {
-        ", judging by its name"
-    } else {
-        ""
-    };
-    let obstacle = if !support.is_native {
-        "the driver has no native XDP"
-    } else if device.mtu > SINGLE_BUFFER_MTU && !support.has_frags {
-        "the driver has no XDP frags for this MTU"
-    } else {
-        return Ok(Choice::new(
-            Mode::Native,
-            format!("the driver supports XDP{doubt}"),
-        ));
-    };
-    match setup.mode {
-        Mode::Auto => Ok(Choice::new(Mode::Tc, format!("{obstacle}{doubt}"))),
-        _ => bail!("{obstacle}{doubt}"),
-    }
+    Ok(choice)
 }
 
 fn check_state(setup: &Setup<'_>, name: &str, device: &Device, report: &mut Report) {

@@ -10,7 +10,7 @@ use crate::{
     config::Mode,
     kernel,
     kernel::{
-        links,
+        TcEntry, links,
         links::{pins, pins::Unusable, privileges, privileges::Capability},
     },
 };
@@ -38,7 +38,7 @@ pub(super) fn check(setup: &Setup<'_>, report: &mut Report) -> Option<String> {
     }
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let linux = format!("Linux {}", release.trim());
-    match features() {
+    match features(setup) {
         Ok(features) => report.ok(
             "kernel",
             format!("{linux} accepts the programs; {features}"),
@@ -58,11 +58,15 @@ pub(super) fn check(setup: &Setup<'_>, report: &mut Report) -> Option<String> {
 }
 
 /// Has the verifier read each program. They are freed again without ever being attached.
-fn features() -> Result<String> {
+fn features(setup: &Setup<'_>) -> Result<String> {
     let mut programs = kernel::load(&[53])?.programs;
     programs.xdp(false)?;
-    programs.tc(true)?;
-    let tc = match links::has_tcx(programs.tc(false)?.fd()?.as_fd()) {
+    programs.tc(TcEntry::Loopback)?;
+    let interfaces = setup.selection.interfaces(&setup.topology).into_iter();
+    for entry in interfaces.filter_map(|(_, device)| device?.framing.tc_entry()) {
+        programs.tc(entry)?;
+    }
+    let tc = match links::has_tcx(programs.tc(TcEntry::Ethernet)?.fd()?.as_fd()) {
         true => "tcx",
         false => "clsact",
     };

@@ -2,7 +2,6 @@
 //!
 //! It may run beside a daemon in production, so it attaches nothing and binds no served port.
 
-mod driver;
 mod firewall;
 mod interfaces;
 mod kernel;
@@ -17,7 +16,7 @@ use std::path::PathBuf;
 
 pub use self::report::Report;
 use crate::{
-    admin::control::Client,
+    admin::{Misses, control::Client},
     config::{Config, Mode},
     kernel::links::{selection::Selection, topology::Topology},
     status::Status,
@@ -80,6 +79,10 @@ fn daemon(client: &Client, report: &mut Report) -> Option<Status> {
             finding,
             "free some memory, then run `fabricdns reload`",
         );
+    }
+    for warning in status.warnings.iter().filter(|it| Misses::is_warning(it)) {
+        let fix = "look for another XDP or tc program on the link, and for the limits in the manual's page on links";
+        report.warning("daemon", warning, fix);
     }
     for source in status.sources.iter().filter(|source| !source.ok) {
         let error = source.error.as_deref().unwrap_or("it has not been read");

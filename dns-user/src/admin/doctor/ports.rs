@@ -26,6 +26,7 @@ struct Listener {
 }
 
 pub(super) fn check(setup: &Setup<'_>, report: &mut Report) {
+    check_wildcard(setup, report);
     let wanted = setup.selection.listen_addresses(&setup.topology);
     let is_the_daemons = |listener: &Listener| {
         let mut own = setup.daemon.iter().flat_map(|daemon| &daemon.listen);
@@ -59,6 +60,18 @@ pub(super) fn check(setup: &Setup<'_>, report: &mut Report) {
             "port",
             format!("{owner} listens on {}", join(sockets, ", ")),
             "stop it, or bind it to other addresses (dnsmasq: `port=0` keeps only DHCP and TFTP)",
+        );
+    }
+}
+
+fn check_wildcard(setup: &Setup<'_>, report: &mut Report) {
+    let is_so = setup.daemon.is_some_and(|it| it.takes_new_interfaces);
+    if is_so || setup.selection.takes_new_interfaces() {
+        report.warning(
+            "port",
+            "a wildcard listen address takes port 53 on each bridge that appears later, \
+             so the DNS server of libvirt or Podman cannot start there",
+            "name the interfaces to serve with --interface",
         );
     }
 }

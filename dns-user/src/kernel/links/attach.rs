@@ -5,14 +5,16 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::{
     attachment::{Attachment, Mechanism},
     bpf_link::{BpfLink, Hook, has_tcx},
-    choice::{Choice, FOREIGN_XDP},
+    choice::Choice,
     clsact::Filter,
+    driver::Driver,
     topology::Device,
+    xdp_refusal,
 };
 use crate::{config::Mode, kernel::Programs};
 
@@ -65,8 +67,13 @@ impl Attacher {
             self.unclaimed.extend(stand_in.map(|(tc, _)| tc));
             old.remove()?;
         }
-        // Whether the kernel and the driver take either entry point is only learnt by trying.
-        let frags = device.mtu > STANDARD_MTU;
+        // With frags, a later change of the MTU cannot fail because of the program.
+        if hook == Hook::Native && Driver::of(device).reports_frags() {
+            return self.xdp_entry(device, hook, true);
+        }
+        // Otherwise, whether the kernel and the driver take either entry point is learnt by trying.
+        let programs = loaded(&mut self.programs)?;
+        let frags = device.mtu > STANDARD_MTU && programs.xdp(true).is_ok();
         (self.xdp_entry(device, hook, frags))
             .or_else(|error| self.xdp_entry(device, hook, !frags).map_err(|_| error))
     }
@@ -80,15 +87,13 @@ impl Attacher {
         let program = loaded(&mut self.programs)?.xdp(frags)?.fd()?.as_fd();
         match link(&mut self.unclaimed, program, device, hook) {
             Ok(attachment) => Ok((attachment, if frags { " (with frags)" } else { "" })),
-            Err(error) => Err(explain_xdp_refusal(error, device)),
+            Err(error) => Err(xdp_refusal::explain(error, program, device, hook)),
         }
     }
 
     fn tc(&mut self, device: &Device) -> Result<(Attachment, &'static str)> {
-        let program = loaded(&mut self.programs)?
-            .tc(device.is_loopback())?
-            .fd()?
-            .as_fd();
+        let entry = (device.framing.tc_entry()).context("no program reads this kind of link")?;
+        let program = loaded(&mut self.programs)?.tc(entry)?.fd()?.as_fd();
         if has_tcx(program) {
             let linked = link(&mut self.unclaimed, program, device, Hook::Tcx);
             return Ok((linked.context("cannot attach a tcx program")?, " (tcx)"));
@@ -144,15 +149,5 @@ fn fresh(device: &Device, mechanism: Mechanism) -> Attachment {
         ifindex: device.index,
         mechanism,
         is_inherited: false,
-    }
-}
-
-fn explain_xdp_refusal(error: io::Error, device: &Device) -> anyhow::Error {
-    match error.raw_os_error() {
-        Some(libc::EBUSY | libc::EEXIST) => anyhow!(FOREIGN_XDP),
-        Some(libc::EOPNOTSUPP) if device.mtu <= STANDARD_MTU || device.is_loopback() => {
-            anyhow!("the driver has no native XDP")
-        }
-        _ => anyhow!(error).context(format!("the driver refuses XDP at MTU {}", device.mtu)),
     }
 }

@@ -60,6 +60,16 @@ pub(super) enum Hook {
     Tcx,
 }
 
+impl Hook {
+    pub(super) fn xdp_flags(self) -> u32 {
+        match self {
+            Self::Native => XDP_FLAGS_DRV_MODE,
+            Self::Generic => XDP_FLAGS_SKB_MODE,
+            Self::Tcx => 0,
+        }
+    }
+}
+
 /// The program stays attached while this or a pin exists.
 #[derive(Debug)]
 pub(super) struct BpfLink(OwnedFd);
@@ -67,8 +77,7 @@ pub(super) struct BpfLink(OwnedFd);
 impl BpfLink {
     pub(super) fn create(program: BorrowedFd<'_>, ifindex: u32, hook: Hook) -> io::Result<Self> {
         let (attach_type, flags) = match hook {
-            Hook::Native => (BPF_XDP, XDP_FLAGS_DRV_MODE),
-            Hook::Generic => (BPF_XDP, XDP_FLAGS_SKB_MODE),
+            Hook::Native | Hook::Generic => (BPF_XDP, hook.xdp_flags()),
             // An earlier program could end the chain; this one hands on what it does not answer.
             Hook::Tcx => (BPF_TCX_INGRESS, BPF_F_BEFORE),
         };

@@ -8,13 +8,17 @@ mod attachment;
 mod bpf_link;
 pub mod choice;
 mod clsact;
+mod coverage;
+pub mod driver;
 mod follow;
-pub mod netlink;
+mod netlink;
 pub mod pins;
 mod placement;
 pub mod privileges;
+mod routes;
 pub mod selection;
 pub mod topology;
+mod xdp_refusal;
 
 use std::{
     future, io,
@@ -27,7 +31,7 @@ use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
 use tokio::sync::watch;
 
-pub use self::bpf_link::has_tcx;
+pub use self::{bpf_link::has_tcx, coverage::Coverage};
 use self::{
     choice::Choice,
     pins::{PinDir, Unusable},
@@ -37,7 +41,7 @@ use self::{
 };
 use crate::{
     config::{Config, Mode},
-    kernel::{Endpoint, Programs},
+    kernel::{Endpoint, Programs, Route},
     status,
 };
 
@@ -125,6 +129,27 @@ impl Links {
         self.selection.endpoints(&self.topology)
     }
 
+    pub fn routes(&self) -> Vec<Route> {
+        self.selection.routes(&self.topology)
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        Coverage {
+            topology: self.topology.clone(),
+            attached: (self.placements.as_ref()).map_or_else(Vec::new, Placements::attached),
+            endpoints: self.endpoints(),
+            routes: self.routes(),
+        }
+    }
+
+    pub fn takes_new_interfaces(&self) -> bool {
+        self.selection.takes_new_interfaces()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        (self.placements.as_ref()).map_or_else(Vec::new, Placements::warnings)
+    }
+
     /// Attaches the programs in the place of an earlier daemon's, and removes the rest of those.
     /// It is called in userspace mode too. An error leaves nothing new attached.
     pub fn attach(&mut self, programs: Result<Programs>) -> Result<()> {
@@ -139,7 +164,7 @@ impl Links {
         Ok(())
     }
 
-    /// Returns once an address, an endpoint or a mode has changed and the programs have followed.
+    /// Returns once an address, an endpoint, a route or a mode has changed and the programs have followed.
     /// Cancelling it loses nothing.
     pub async fn changed(&mut self) {
         let before = self.visible();
@@ -195,6 +220,7 @@ impl Links {
         (
             self.listen_addresses(),
             self.endpoints(),
+            self.routes(),
             self.default_allow(),
             self.status(),
         )

@@ -18,8 +18,38 @@ use netlink_sys::{
 /// How often a listing is begun before a machine that never stops changing is reported.
 const DUMP_ATTEMPTS: usize = 20;
 
+const NLMSGERR_ATTR_MSG: u16 = 1;
+
+/// A request that failed, and the kernel's words for why if it gave any.
+pub(super) struct Refusal {
+    pub(super) error: io::Error,
+    pub(super) reason: Option<String>,
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self {
+            error,
+            reason: None,
+        }
+    }
+}
+
+impl From<Refusal> for io::Error {
+    fn from(Refusal { error, reason }: Refusal) -> Self {
+        match reason {
+            Some(reason) => Self::new(error.kind(), reason),
+            None => error,
+        }
+    }
+}
+
 /// Asks for a change and waits until it is made.
 pub(super) fn change(message: RouteNetlinkMessage, flags: u16) -> io::Result<()> {
+    Ok(try_change(message, flags)?)
+}
+
+pub(super) fn try_change(message: RouteNetlinkMessage, flags: u16) -> Result<(), Refusal> {
     exchange(&message, flags | NLM_F_ACK).map(drop)
 }
 
@@ -27,15 +57,15 @@ pub(super) fn change(message: RouteNetlinkMessage, flags: u16) -> io::Result<()>
 pub(super) fn dump(message: &RouteNetlinkMessage) -> io::Result<Vec<Vec<u8>>> {
     for _ in 1..DUMP_ATTEMPTS {
         match exchange(message, NLM_F_DUMP) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
+            Err(refusal) if refusal.error.kind() == io::ErrorKind::Interrupted => {}
+            result => return Ok(result?),
         }
     }
-    exchange(message, NLM_F_DUMP)
+    Ok(exchange(message, NLM_F_DUMP)?)
 }
 
 /// Sends a generic netlink command with one attribute, and returns one attribute of the reply.
-pub fn ask_generic<const N: usize>(
+pub(super) fn ask_generic<const N: usize>(
     (family, command): (u16, u8),
     (kind, value): (u16, &[u8]),
     wanted: u16,
@@ -54,7 +84,7 @@ fn emitted(part: &impl Emitable) -> Vec<u8> {
     bytes
 }
 
-fn exchange(message: &RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>>> {
+fn exchange(message: &RouteNetlinkMessage, flags: u16) -> Result<Vec<Vec<u8>>, Refusal> {
     exchange_bytes(
         NETLINK_ROUTE,
         message.message_type(),
@@ -63,12 +93,20 @@ fn exchange(message: &RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Vec<u8>
     )
 }
 
-fn exchange_bytes(protocol: isize, kind: u16, flags: u16, body: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+fn exchange_bytes(
+    protocol: isize,
+    kind: u16,
+    flags: u16,
+    body: &[u8],
+) -> Result<Vec<Vec<u8>>, Refusal> {
     let mut header = NetlinkHeader::default();
     header.length = (header.buffer_len() + body.len()) as u32;
     header.message_type = kind;
     header.flags = NLM_F_REQUEST | flags;
     let socket = Socket::new(protocol)?;
+    // An error then holds the request's header without its body, and after that the reason.
+    socket.set_cap_ack(true)?;
+    socket.set_ext_ack(true)?;
     socket.send(&[&emitted(&header), body].concat(), 0)?;
 
     let mut bodies = Vec::new();
@@ -79,13 +117,17 @@ fn exchange_bytes(protocol: isize, kind: u16, flags: u16, body: &[u8]) -> io::Re
             let reply = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
             if reply.flags() & NLM_F_DUMP_INTR != 0 {
                 // The list changed under the kernel, so entries may be missing.
-                return Err(io::ErrorKind::Interrupted.into());
+                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
             }
             if matches!(reply.message_type(), NLMSG_DONE | NLMSG_ERROR) {
                 let end = ErrorBuffer::new_checked(reply.payload()).map_err(io::Error::other)?;
                 return match end.code() {
                     None => Ok(bodies),
-                    Some(code) => Err(io::Error::from_raw_os_error(-code.get())),
+                    Some(code) => Err(Refusal {
+                        error: io::Error::from_raw_os_error(-code.get()),
+                        reason: Attributes::after_header(end.payload(), header.buffer_len())
+                            .text(NLMSGERR_ATTR_MSG),
+                    }),
                 };
             }
             bodies.push(reply.payload().to_vec());

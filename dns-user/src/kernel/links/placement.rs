@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use super::{
     attach::{Attacher, Outcome},
     attachment::{Attachment, remove_all},
-    choice::Choice,
+    choice::{self, Choice},
     pins::{self, PinDir, Unusable},
     privileges::Capability,
     topology::{Device, Topology},
@@ -31,6 +31,8 @@ pub(super) struct Placements {
 struct Placed {
     status: status::Interface,
     attachment: Option<Attachment>,
+    /// What a mode that was asked for could do to the machine's network.
+    risk: Option<String>,
     /// The device as it was at the last attempt, which is not repeated until it differs.
     tried_on: Option<Device>,
 }
@@ -147,6 +149,20 @@ impl Placements {
             .collect()
     }
 
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let warning = |placed: &Placed| {
+            let (name, risk) = (&placed.status.name, placed.risk.as_ref()?);
+            Some(format!("{name} is in native mode as requested, but {risk}"))
+        };
+        self.placed.iter().filter_map(warning).collect()
+    }
+
+    /// The devices that have a program.
+    pub(super) fn attached(&self) -> Vec<u32> {
+        let attachments = self.placed.iter().flat_map(|placed| &placed.attachment);
+        attachments.map(|attachment| attachment.ifindex).collect()
+    }
+
     pub(super) fn outlasts_daemon(&self) -> bool {
         (self
             .placed
@@ -206,7 +222,9 @@ impl Placements {
 impl Placed {
     fn new(target: &Target<'_>, (Choice { mode, reason }, attachment): Outcome) -> Self {
         let name = target.name.to_owned();
+        let native = target.device.filter(|_| mode == Mode::Native);
         Self {
+            risk: native.and_then(choice::risk_of_native),
             status: status::Interface { name, mode, reason },
             attachment,
             tried_on: target.device.cloned(),
@@ -222,7 +240,10 @@ impl Placed {
         let became_unsafe = self.status.mode == Mode::Native
             && !Choice::first(target.mode, device, topology, true)
                 .is_ok_and(|choice| choice.mode == Mode::Native);
+        // A bond is Ethernet until its first member makes it InfiniBand.
+        let entry = |device: &Device| device.framing.tc_entry();
         self.status.name == target.name
+            && self.tried_on.as_ref().and_then(entry) == entry(device)
             && attachment.ifindex == device.index
             && !became_unsafe
             && attachment.is_live()

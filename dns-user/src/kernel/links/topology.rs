@@ -1,4 +1,4 @@
-//! The machine's network devices and their addresses at one moment.
+//! The machine's network devices, addresses and routes at one moment.
 
 use std::net::IpAddr;
 
@@ -7,13 +7,19 @@ use ipnet::IpNet;
 use netlink_packet_core::{Emitable, parse_ip};
 use netlink_packet_route::{RouteNetlinkMessage, address::AddressHeader, link::LinkHeader};
 
-use super::netlink::{self, Attributes};
+use super::{
+    netlink::{self, Attributes},
+    routes::RoutingTables,
+};
+use crate::kernel::TcEntry;
 
 const IFLA_XDP_ATTACHED: u16 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Topology {
     pub devices: Vec<Device>,
+    /// Read only if some link needs them, since they can be many.
+    pub routes: RoutingTables,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,8 +48,27 @@ pub enum Framing {
     },
     Loopback,
     InfiniBand,
+    /// Nothing: the device sends an IP packet as it is, with no need for a next hop.
+    Tunnel,
     #[default]
     Other,
+}
+
+impl Framing {
+    /// Whether a reply finds its client by the routes, and not by the query's link header.
+    pub fn is_routed(self) -> bool {
+        matches!(self, Self::InfiniBand | Self::Tunnel)
+    }
+
+    pub fn tc_entry(self) -> Option<TcEntry> {
+        match self {
+            Self::Ethernet { .. } => Some(TcEntry::Ethernet),
+            Self::Loopback => Some(TcEntry::Loopback),
+            Self::InfiniBand => Some(TcEntry::InfiniBand),
+            Self::Tunnel => Some(TcEntry::Tunnel),
+            Self::Other => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +92,15 @@ impl Topology {
                 devices[position].addresses.push(address);
             }
         }
-        Ok(Self { devices })
+        let routes = match devices.iter().any(|device| device.framing.is_routed()) {
+            true => RoutingTables::read()?,
+            false => RoutingTables::default(),
+        };
+        Ok(Self { devices, routes })
+    }
+
+    pub fn with_index(&self, index: u32) -> Option<&Device> {
+        self.devices.iter().find(|device| device.index == index)
     }
 
     pub fn named(&self, name: &str) -> Option<&Device> {
@@ -81,7 +114,7 @@ impl Topology {
     }
 
     pub fn master_of(&self, device: &Device) -> Option<&Device> {
-        (self.devices.iter()).find(|master| Some(master.index) == device.master)
+        self.with_index(device.master?)
     }
 
     /// The members of a bond; other devices have none.
@@ -90,8 +123,9 @@ impl Topology {
         (self.devices.iter()).filter(move |device| master.is_some() && device.master == master)
     }
 
-    pub fn vlan_on(&self, parent: &Device) -> Option<&Device> {
-        (self.devices.iter()).find(|vlan| vlan.is_a("vlan") && vlan.parent == Some(parent.index))
+    /// The devices of one kind, such as `vlan`, that are stacked on `parent`.
+    pub fn stacked_on(&self, parent: &Device, kind: &str) -> impl Iterator<Item = &Device> {
+        (self.devices.iter()).filter(move |it| it.is_a(kind) && it.parent == Some(parent.index))
     }
 }
 
@@ -102,6 +136,13 @@ impl Device {
 
     pub fn is_loopback(&self) -> bool {
         self.framing == Framing::Loopback
+    }
+
+    pub fn mac(&self) -> Option<[u8; 6]> {
+        match self.framing {
+            Framing::Ethernet { mac } => Some(mac),
+            _ => None,
+        }
     }
 
     /// The loopback device holds all of 127.0.0.0/8, though it lists one address.
@@ -116,21 +157,31 @@ fn device(body: &[u8]) -> Option<Device> {
     let mac = attributes.bytes(libc::IFLA_ADDRESS).map(TryInto::try_into);
     let parent_is_elsewhere = attributes.bytes(libc::IFLA_LINK_NETNSID).is_some();
     let xdp = attributes.nested(libc::IFLA_XDP).bytes(IFLA_XDP_ATTACHED);
+    let kind = (attributes.nested(libc::IFLA_LINKINFO)).text(libc::IFLA_INFO_KIND);
+    let has_flag = |flag: i32| header.flags.bits() & flag.cast_unsigned() != 0;
+    // A tunnel with many far ends picks one by the next hop, which a redirected packet lacks.
+    let has_one_end = has_flag(libc::IFF_POINTOPOINT) && !has_flag(libc::IFF_BROADCAST);
     Some(Device {
         index: header.index,
         name: attributes.text(libc::IFLA_IFNAME)?,
         alternative_names: (attributes.nested(libc::IFLA_PROP_LIST))
             .texts(libc::IFLA_ALT_IFNAME)
             .collect(),
-        framing: match (u16::from(header.link_layer_type), mac) {
-            (libc::ARPHRD_ETHER, Some(Ok(mac))) => Framing::Ethernet { mac },
-            (libc::ARPHRD_LOOPBACK, _) => Framing::Loopback,
-            (libc::ARPHRD_INFINIBAND, _) => Framing::InfiniBand,
+        framing: match (u16::from(header.link_layer_type), mac, kind.as_deref()) {
+            (libc::ARPHRD_ETHER, Some(Ok(mac)), _) => Framing::Ethernet { mac },
+            (libc::ARPHRD_LOOPBACK, ..) => Framing::Loopback,
+            (libc::ARPHRD_INFINIBAND, ..) => Framing::InfiniBand,
+            (libc::ARPHRD_NONE, _, Some("tun" | "wireguard")) => Framing::Tunnel,
+            (
+                libc::ARPHRD_IPGRE | libc::ARPHRD_TUNNEL | libc::ARPHRD_SIT,
+                _,
+                Some("gre" | "ipip" | "sit"),
+            ) if has_one_end => Framing::Tunnel,
             _ => Framing::Other,
         },
-        kind: (attributes.nested(libc::IFLA_LINKINFO)).text(libc::IFLA_INFO_KIND),
+        kind,
         mtu: attributes.number(libc::IFLA_MTU).unwrap_or_default(),
-        is_up: header.flags.bits() & libc::IFF_UP as u32 != 0,
+        is_up: has_flag(libc::IFF_UP),
         master: attributes.number(libc::IFLA_MASTER),
         parent: (attributes.number(libc::IFLA_LINK)).filter(|_| !parent_is_elsewhere),
         has_xdp_program: xdp.is_some_and(|mode| mode != [0]),

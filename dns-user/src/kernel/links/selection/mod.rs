@@ -1,13 +1,16 @@
 //! Which interfaces and addresses the settings mean on a given topology.
 
+mod endpoints;
+
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use anyhow::{Result, bail, ensure};
 use dns_wire::DNS_PORT;
 use ipnet::IpNet;
 
-use super::topology::{Device, Framing, Topology};
-use crate::{config::Config, kernel::Endpoint};
+use super::topology::{Device, Topology};
+use crate::config::Config;
+
 const LOCAL_RANGES: [IpNet; 8] = [
     ipv4_range([127, 0, 0, 0], 8),
     ipv4_range([10, 0, 0, 0], 8),
@@ -61,6 +64,12 @@ impl Selection {
 
     pub fn is_loopback_only(&self) -> bool {
         self.listen.iter().all(|listen| listen.ip().is_loopback())
+    }
+
+    /// Whether port 53 is taken on each interface as it appears, before its own server can.
+    pub fn takes_new_interfaces(&self) -> bool {
+        let is_wildcard = |it: &SocketAddr| it.ip().is_unspecified() && it.port() == DNS_PORT;
+        !self.names_interfaces() && self.listen.iter().any(is_wildcard)
     }
 
     pub fn ports(&self) -> Vec<u16> {
@@ -138,33 +147,6 @@ impl Selection {
         distinct(subnets.chain(LOCAL_RANGES))
     }
 
-    /// Where the programs answer. It holds for every mode, so tables can be filled before attaching.
-    pub fn endpoints(&self, topology: &Topology) -> Vec<Endpoint> {
-        let (held, served) = (self.held(topology), self.devices(topology));
-        let mut endpoints = Vec::new();
-        for device in &served {
-            let Framing::Ethernet { mac } = device.framing else {
-                continue;
-            };
-            // A listen address may lie on a device that is not served, as an anycast one on `lo`.
-            let arrives_here = |held: &&Held| {
-                let ip = held.address.ip();
-                let is_elsewhere = held.device.is_loopback() || !served.contains(&held.device);
-                held.device == *device || (is_elsewhere && !ip.is_loopback() && !needs_scope(ip))
-            };
-            // Native XDP on a bond runs on its members, and sees their indexes.
-            for seen_on in [*device].into_iter().chain(topology.members_of(device)) {
-                let here = held.iter().filter(arrives_here);
-                endpoints.extend(here.map(|held| held.endpoint(seen_on, mac)));
-            }
-        }
-        if let Some(loopback) = topology.loopback() {
-            let own = held.iter().filter(|held| !needs_scope(held.address.ip()));
-            endpoints.extend(own.map(|held| held.endpoint(loopback, [0; 6])));
-        }
-        distinct(endpoints)
-    }
-
     fn devices<'a>(&'a self, topology: &'a Topology) -> Vec<&'a Device> {
         let interfaces = self.interfaces(topology).into_iter();
         interfaces.filter_map(|(_, device)| device).collect()
@@ -201,23 +183,6 @@ impl<'a> Held<'a> {
             _ => SocketAddr::new(ip, port),
         };
         Self { address, device }
-    }
-
-    fn endpoint(&self, seen_on: &Device, mac: [u8; 6]) -> Endpoint {
-        // A floating address is often a /32 inside the subnet of another address.
-        let mut subnets = self.device.addresses.iter().map(|address| address.subnet);
-        let broadcast = subnets.find_map(|subnet| match subnet {
-            IpNet::V4(v4) if v4.prefix_len() < 31 && subnet.contains(&self.address.ip()) => {
-                Some(v4.broadcast())
-            }
-            _ => None,
-        });
-        Endpoint {
-            address: self.address,
-            ifindex: seen_on.index,
-            mac,
-            broadcast,
-        }
     }
 }
 

@@ -1,5 +1,8 @@
 use super::*;
-use crate::kernel::links::topology::Address;
+use crate::kernel::{
+    Endpoint,
+    links::topology::{Address, Framing},
+};
 
 const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 
@@ -39,7 +42,10 @@ fn head() -> Topology {
         },
         device(4, "public", &["203.0.113.1/24"]),
     ];
-    Topology { devices }
+    Topology {
+        devices,
+        ..Topology::default()
+    }
 }
 
 fn select(interfaces: &[&str], listen: &[&str]) -> Selection {
@@ -101,4 +107,13 @@ fn only_a_served_interfaces_public_subnet_is_allowed() {
     let allow = texts(select(&["bond0"], &[]).default_allow(&head()));
     assert_eq!(allow[0], "198.51.100.0/24");
     assert!(!allow.contains(&"203.0.113.0/24".into()));
+}
+
+#[test]
+fn a_bond_is_asked_at_each_members_mac_and_replies_from_its_own() {
+    let (mut topology, mac) = (head(), [2, 0, 0, 0, 0, 2]);
+    topology.devices[2].framing = Framing::Ethernet { mac };
+    let endpoints = select(&["bond0"], &["0.0.0.0:53"]).endpoints(&topology);
+    let other = endpoints.iter().find(|endpoint| endpoint.mac == mac);
+    assert_eq!(other.map(|it| (it.ifindex, it.reply_mac)), Some((2, MAC)));
 }

@@ -1,11 +1,24 @@
 //! The Ethernet, IP and UDP headers: which packets are ours, and how one is turned around.
+//!
+//! A link that is not Ethernet gives a copy of its IP packet, behind [`stand_in_header`].
 
+mod admit;
+mod sniff;
+
+use bytemuck::Zeroable;
+
+pub(crate) use self::admit::admit;
+pub use self::{
+    admit::{check_mtu, check_route},
+    sniff::{SNIFFED_LEN, Sniffed, is_whole, sniff, stated_len},
+};
 use crate::{
     Outcome,
-    bytes::{Bytes, Packet, WORD, opaque},
+    bytes::{Bytes, Packet, WORD},
     checksum::Sum,
     headers::{ethernet, ipv4, ipv6, protocol},
-    layout::{Address, MAX_PORTS, Settings},
+    layout::{Address, STAND_IN_MAC},
+    query,
     scratch::{DATAGRAM, Scratch, at},
 };
 
@@ -17,45 +30,30 @@ const MAC_BITS: u64 = (1 << 48) - 1;
 const MIN_DATAGRAM: usize = at::NAME + 5;
 /// Padding, and a frame check sequence that the driver left.
 const MAX_TRAILER: usize = 8;
-/// No frame that is answered is longer.
-pub const MAX_QUERY_FRAME: usize = ipv6::END + DATAGRAM + MAX_TRAILER;
+const _: () = assert!(ipv6::END + DATAGRAM + MAX_TRAILER <= Packet::REACH);
+/// Where the IP header starts in a frame.
+pub const IP_START: usize = ethernet::END;
 
-/// Whether this is UDP to one of `ports`, which are in network byte order. Every packet of the
-/// link pays for this, so it reads no map.
+/// Makes the start of a frame read as an Ethernet header. `ether_type` is in network byte order.
+///
+/// The sender's address is zero, so the reply starts with zeros too.
 #[inline(always)]
-pub fn sniff(packet: &mut Packet<'_>, ports: impl FnOnce() -> [u16; MAX_PORTS]) -> bool {
-    let port = udp_offset(packet).and_then(|udp| packet.window::<4>(udp).ok());
-    port.is_some_and(|udp| ports().contains(&udp.field::<u16, { at::DESTINATION_PORT }>()))
+pub fn stand_in_header(header: &mut Bytes<IP_START>, ether_type: u16) {
+    header.set_field::<[u8; 6], { ethernet::DESTINATION }>(STAND_IN_MAC);
+    header.set_field::<[u8; 6], { ethernet::SOURCE }>([0; 6]);
+    header.set_field::<u16, { ethernet::TYPE }>(ether_type);
 }
 
-/// Looks past IP options and one extension header, so that such queries are counted.
-#[inline(always)]
-fn udp_offset(packet: &mut Packet<'_>) -> Option<usize> {
-    let head = packet.head::<{ ipv4::END }>()?;
-    match head.field::<u16, { ethernet::TYPE }>() {
-        ethernet::IPV4
-            if head.field::<u8, { ipv4::PROTOCOL }>() == protocol::UDP
-                && head.field::<u16, { ipv4::FRAGMENT }>() & ipv4::FRAGMENT_OFFSET == 0 =>
-        {
-            Some(
-                ethernet::END
-                    + 4 * usize::from(head.field::<u8, { ipv4::VERSION_AND_LENGTH }>() & 0xf),
-            )
-        }
-        ethernet::IPV6 => match head.field::<u8, { ipv6::NEXT_HEADER }>() {
-            protocol::UDP => Some(ipv6::END),
-            protocol::HOP_OPTIONS
-            | protocol::ROUTING
-            | protocol::FRAGMENT
-            | protocol::DESTINATION_OPTIONS => {
-                let head = packet.head::<{ ipv6::END + 2 }>()?;
-                let len = 8 + 8 * usize::from(head.field::<u8, { ipv6::END + 1 }>());
-                (head.field::<u8, { ipv6::END }>() == protocol::UDP).then_some(ipv6::END + len)
-            }
-            _ => None,
-        },
-        _ => None,
+/// Whether the programs can read this DNS message. It is for userspace to ask.
+#[inline]
+pub fn is_understood(message: &[u8]) -> bool {
+    let (mut scratch, end) = (Scratch::zeroed(), at::MESSAGE + message.len());
+    if !(MIN_DATAGRAM..=DATAGRAM - WORD).contains(&end) {
+        return false;
     }
+    scratch.datagram.0[at::MESSAGE..end].copy_from_slice(message);
+    scratch.datagram_len.set(end);
+    query::read(&mut scratch).is_ok()
 }
 
 /// Checks the headers of a packet that [`sniff`] picked, and copies its datagram.
@@ -230,56 +228,43 @@ fn verify_checksum(scratch: &mut Scratch) -> Result<(), Outcome> {
     is_valid.then_some(()).ok_or(Outcome::BadChecksum)
 }
 
-/// Lets through only what was sent to us on this link, by a client that we serve.
+/// Whether the query's sender left its checksum for hardware to complete.
 #[inline(always)]
-pub(crate) fn admit(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Result<(), Outcome> {
-    check_endpoint(scratch, ifindex, settings)?;
-    let is_ipv6 = u64::from(scratch.headers_len.get() == ipv6::END);
-    for (index, prefix) in settings.allow.iter().enumerate() {
-        if index >= opaque(settings.prefix_count as usize) {
-            break;
-        }
-        let high = (scratch.client[0] & prefix.mask[0]) ^ prefix.network[0];
-        let low = (scratch.client[1] & prefix.mask[1]) ^ prefix.network[1];
-        if opaque((high | low | (is_ipv6 ^ prefix.is_ipv6)) as usize) == 0 {
-            return Ok(());
-        }
-    }
-    Err(Outcome::NotAllowed)
+pub fn has_partial_checksum(scratch: &Scratch) -> bool {
+    scratch.datagram.field::<u16, { at::CHECKSUM }>() == pseudo_header_sum(scratch)
 }
 
-#[inline(always)]
-fn check_endpoint(scratch: &Scratch, ifindex: u32, settings: &Settings) -> Result<(), Outcome> {
-    let port = scratch.datagram.field::<u16, { at::DESTINATION_PORT }>();
-    for (index, endpoint) in settings.endpoints.iter().enumerate() {
-        if index >= opaque(settings.endpoint_count as usize) {
-            break;
-        }
-        // One test for all fields keeps the verifier's paths few.
-        let difference = (endpoint.address[0] ^ scratch.server[0])
-            | (endpoint.address[1] ^ scratch.server[1])
-            | (endpoint.mac ^ scratch.server_mac)
-            | u64::from(endpoint.ifindex ^ ifindex)
-            | u64::from(endpoint.port ^ port);
-        if opaque(difference as usize) == 0 {
-            return check_source(scratch, endpoint.broadcast);
-        }
-    }
-    Err(Outcome::OtherDestination)
+/// The addresses and ports of a reply, in network byte order.
+pub struct Flow {
+    pub source: Address,
+    pub destination: Address,
+    pub source_port: u16,
+    pub destination_port: u16,
+    pub is_ipv6: bool,
 }
 
-/// Refuses the senders that the network stack would refuse.
+impl Flow {
+    /// Valid until [`write_reply`].
+    #[inline(always)]
+    pub fn of_reply(scratch: &Scratch) -> Self {
+        Self {
+            source: scratch.server,
+            destination: scratch.client,
+            source_port: scratch.datagram.field::<u16, { at::DESTINATION_PORT }>(),
+            destination_port: scratch.datagram.field::<u16, { at::SOURCE_PORT }>(),
+            is_ipv6: scratch.headers_len.get() == ipv6::END,
+        }
+    }
+}
+
+/// Whether the query's source is a loopback address, or the address that it asks.
 #[inline(always)]
-fn check_source(scratch: &Scratch, broadcast: u64) -> Result<(), Outcome> {
+pub fn is_from_itself(scratch: &Scratch) -> bool {
     const IPV6_LOOPBACK: u64 = 1 << 56;
     let [high, low] = scratch.client;
     let is_loopback =
         high == 0 && (low == IPV6_LOOPBACK || low << 24 == (MAPPED | 127 << 32) << 24);
-    let is_ours = is_loopback || (high == scratch.server[0] && low == scratch.server[1]);
-    if (is_ours && scratch.server_mac != 0) || (high == 0 && low == broadcast) {
-        return Err(Outcome::BadSource);
-    }
-    Ok(())
+    is_loopback || (high == scratch.server[0] && low == scratch.server[1])
 }
 
 /// Writes the whole reply over a packet that has been resized to [`Scratch::frame_len`]. `checksum`
