@@ -44,7 +44,7 @@ enum Task {
     Bench(bench::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
-    /// Check that nothing grows under load, edits and reloads
+    /// Check that nothing grows under load, and that random failures lose nothing
     Soak(soak::Options),
     /// Check the direction of imports, and run clippy on every crate, feature and target
     Lint {

@@ -1,17 +1,18 @@
-//! `cargo xtask soak`: load, edits and reloads for a while, during which nothing may grow.
+//! `cargo xtask soak`: load, edits and reloads for a while, during which nothing may grow,
+//! and then as long again of random events on two heads and a replica.
 
 use std::{
     env,
     fmt::Write,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use aya::{maps::loaded_maps, programs::loaded_programs};
-use fabricdns_tests::{Client, Daemon, Lab, Reply};
+use fabricdns_tests::{Client, Daemon, Lab, Reply, check_against_model};
 use hickory_proto::{op::ResponseCode, rr::RecordType};
 
 use crate::{
@@ -21,6 +22,7 @@ use crate::{
 };
 
 const HOSTS: usize = 20_000;
+const MODEL_ROUNDS: usize = 10;
 const PERIODS: u32 = 10;
 /// What is watched, and the share by which it may differ between periods.
 const GAUGES: [(&str, f64); 3] = [
@@ -31,8 +33,15 @@ const GAUGES: [(&str, f64); 3] = [
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// How long each of the two parts runs
     #[arg(long, default_value_t = 600)]
     seconds: u64,
+    /// The first seed of the random events
+    #[arg(long, default_value_t = 2)]
+    seed: u64,
+    /// Run only the random events
+    #[arg(long)]
+    model_only: bool,
     /// A finished build. With it, the part that needs root runs.
     #[arg(long, hide = true)]
     program: Option<PathBuf>,
@@ -40,7 +49,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let Some(program) = &options.program else {
-        setup::install(&[setup::BUILD, setup::LAB])?;
+        setup::install(&[setup::BUILD, setup::LAB, setup::ETCD])?;
         let (program, mut xtask) = (build::release()?, as_root(env::current_exe()?)?);
         return xtask
             .args(env::args_os().skip(1))
@@ -48,6 +57,19 @@ pub fn run(options: &Options) -> Result<()> {
             .arg(program)
             .checked();
     };
+    if !options.model_only {
+        check_growth(program, Duration::from_secs(options.seconds))?;
+    }
+    let end = Instant::now() + Duration::from_secs(options.seconds);
+    let seeds = (options.seed..).take_while(|_| Instant::now() < end);
+    let tried = seeds
+        .map(|seed| check_against_model(seed, MODEL_ROUNDS, program.clone()))
+        .count();
+    println!("Everything agreed with the model, for {tried} seeds.");
+    Ok(())
+}
+
+fn check_growth(program: &Path, duration: Duration) -> Result<()> {
     let lab = Lab::new();
     let serve =
         |machine: &fabricdns_tests::Machine, flags| machine.daemon().program(program).flags(flags);
@@ -63,7 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
     )
     .inventory(&inventory(0))
     .start();
-    let period = Duration::from_secs(options.seconds) / PERIODS;
+    let period = duration / PERIODS;
     let mut floors = Vec::new();
     println!(
         "period\tchanges\tqueries\t{}",

@@ -41,7 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     setup::install(&[setup::BUILD, setup::LAB])?;
     if options.all {
-        setup::install(&[setup::PEERS, setup::PACKAGE])?;
+        setup::install(&[setup::ETCD, setup::PEERS, setup::PACKAGE])?;
         vm::install_usual()?;
         test.arg("--features=fabricdns-tests/peers");
         variables.push(("FABRICDNS_INSTALLED", build::install_from_git()?));

@@ -83,12 +83,15 @@ pub const LAB: &[Tool] = &[
     unpacked("nft", &["nftables"]),
 ];
 
+pub const ETCD: &[Tool] = &[
+    unpacked("etcd", &["etcd-server"]),
+    unpacked("etcdctl", &["etcd-client"]),
+];
+
 pub const PEERS: &[Tool] = &[
     system("curl", "curl", "curl"),
     system("mpirun", "openmpi-bin", "openmpi"),
     system("nsupdate", "bind9-dnsutils", "bind-utils"),
-    unpacked("etcd", &["etcd-server"]),
-    unpacked("etcdctl", &["etcd-client"]),
     unpacked("knotd", &["knot"]),
     unpacked("kzonecheck", &["knot-dnssecutils"]),
     unpacked("munged", &["munge"]),
@@ -125,4 +128,4 @@ pub const BENCH: &[Tool] = &[
     conda("coredns", "coredns"),
 ];
 
-pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, PEERS, VM, PACKAGE, BENCH, FUZZ];
+pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, ETCD, PEERS, VM, PACKAGE, BENCH, FUZZ];
