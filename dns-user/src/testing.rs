@@ -7,7 +7,7 @@ pub use crate::{
     config::{Config, omnia},
     serve::forward::message::{Key, Request},
     sources::{Disk, read_file, smd::parse as parse_smd},
-    storage::{copy, journal},
+    storage::{backup, copy, journal},
 };
 
 pub mod kernel {

@@ -1,11 +1,12 @@
-//! The files of the state directory.
+//! The files of the state directory, and backups.
 
-use dns_names::{edits, edits::Request};
-use fabricdns::testing::{copy, journal};
+use dns_names::{edits, edits::Request, inventory::Edits, snapshot::Snapshot};
+use fabricdns::testing::{backup, copy, journal};
 
 use crate::{Target, example_site, serve};
 
 const PREAMBLE: usize = 12;
+const BACKUP_PREAMBLE: usize = 19;
 
 pub const TARGET: Target = Target {
     name: "state",
@@ -26,13 +27,19 @@ fn seeds() -> Vec<Vec<u8>> {
         .iter()
         .filter_map(|(name, edit)| Some((name, edit.as_ref()?)));
     let reading = &example_site().inventory().layers()[0].reading;
-    [journal::encode(edits, 7), copy::encode(reading)]
+    let (edited, _) =
+        (example_site().inventory().with_changes(&plan.changes)).expect("it is small");
+    let backup = backup::encode(&Snapshot::first(edited, 7));
+    [journal::encode(edits, 7), copy::encode(reading), backup]
         .map(|file| file.expect("it is small"))
         .into()
 }
 
 fn run(input: &[u8]) {
-    for file in [input, &with_right_checksums(input)] {
+    if let Ok(backup) = backup::decode(&with_right_checksums(input, BACKUP_PREAMBLE)) {
+        lay_over_example(backup.edits);
+    }
+    for file in [input, &with_right_checksums(input, PREAMBLE)] {
         let _ = copy::decode_validity(file);
         if let Ok(reading) = copy::decode(file) {
             let again = copy::decode(&copy::encode(&reading).expect("it is small"));
@@ -48,19 +55,20 @@ fn run(input: &[u8]) {
                 journal::decode(&rewritten).map(|c| c.edits).as_ref(),
                 Ok(&contents.edits)
             );
-            let changes = contents
-                .edits
-                .into_iter()
-                .map(|(name, edit)| (name, Some(edit)));
-            let _ = example_site().inventory().with_changes(&changes.collect());
+            lay_over_example(contents.edits);
         }
     }
 }
 
+fn lay_over_example(edits: Edits) {
+    let changes = edits.into_iter().map(|(name, edit)| (name, Some(edit)));
+    let _ = example_site().inventory().with_changes(&changes.collect());
+}
+
 /// Lets a changed frame reach the decoder behind its checksum.
-fn with_right_checksums(input: &[u8]) -> Vec<u8> {
+fn with_right_checksums(input: &[u8], preamble: usize) -> Vec<u8> {
     let mut file = input.to_vec();
-    let mut rest = file.get_mut(PREAMBLE..).unwrap_or_default();
+    let mut rest = file.get_mut(preamble..).unwrap_or_default();
     while let Some((header, tail)) = std::mem::take(&mut rest).split_first_chunk_mut::<8>() {
         let length = u32::from_le_bytes([header[0], header[1], header[2], header[3]]);
         let (payload, tail) = tail.split_at_mut(tail.len().min(length as usize));

@@ -234,6 +234,30 @@ impl Daemon {
         eventually("no source has an error", || self.source_errors().is_empty());
     }
 
+    /// Waits until a warning of `status` holds `text`, and returns that warning.
+    #[track_caller]
+    pub fn wait_for_warning(&self, text: &str) -> String {
+        let find = || self.warnings().into_iter().find(|w| w.contains(text));
+        eventually(&format!("a warning says {text:?}"), || find().is_some());
+        find().expect("the warning stays")
+    }
+
+    #[track_caller]
+    pub fn warnings(&self) -> Vec<String> {
+        serde_json::from_value(self.status()["warnings"].take()).expect("warnings are text")
+    }
+
+    /// Each host as `SHORT-NAME=FIRST-ADDRESS`, by address, with spaces between them.
+    #[track_caller]
+    pub fn hosts(&self) -> String {
+        let hosts = self.cli(&["host", "list", "--json"]).json();
+        let hosts = hosts.as_array().into_iter().flatten().filter_map(|host| {
+            let name = host["name"].as_str()?.split('.').next()?;
+            Some(format!("{name}={}", host["addresses"][0].as_str()?))
+        });
+        Vec::from_iter(hosts).join(" ")
+    }
+
     fn source_errors(&self) -> Vec<String> {
         let status = self.status();
         let sources = status["sources"].as_array().into_iter().flatten();

@@ -1,6 +1,6 @@
 //! A real etcd.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
 use crate::{Certificates, Machine, Process, Run, Scratch, Signal, eventually};
 
@@ -103,6 +103,31 @@ impl Etcd {
         self.wait_for_quorum();
     }
 
+    /// Runs `etcdctl snapshot save` on a cluster of one.
+    pub fn save_snapshot(&self) {
+        let mut save = self.etcdctl();
+        save.current_dir(self.files.dir());
+        save.args(["snapshot", "save", "db"]).finish().success();
+    }
+
+    /// Kills a cluster of one and deletes its data, so that it is revived empty.
+    pub fn lose(&mut self) {
+        self.kill(0);
+        fs::remove_dir_all(self.files.path("m0")).expect("cannot delete etcd's data");
+    }
+
+    /// Runs `etcdctl snapshot restore`, so that a lost cluster of one is revived as it was saved.
+    pub fn restore_snapshot(&self) {
+        let peer = Self::peer_url(0);
+        let line = format!(
+            "snapshot restore db --name m0 --data-dir m0 --initial-cluster m0={peer} \
+             --initial-advertise-peer-urls {peer}"
+        );
+        let mut restore = self.etcdctl();
+        restore.current_dir(self.files.dir());
+        restore.args(line.split_whitespace()).finish().success();
+    }
+
     pub fn wait_for_quorum(&self) {
         eventually("etcd has a quorum", || {
             let read = self.etcdctl().args(["get", "/"]).finish();
@@ -110,8 +135,12 @@ impl Etcd {
         });
     }
 
+    fn peer_url(member: usize) -> String {
+        format!("http://127.0.0.1:{}", Self::port(member) + 1)
+    }
+
     fn spawn(&self, member: usize) -> Process {
-        let peer = |member| format!("http://127.0.0.1:{}", Self::port(member) + 1);
+        let peer = Self::peer_url;
         let cluster = Vec::from_iter((0..self.size).map(|m| format!("m{m}={}", peer(m))));
         let (url, peer, cluster) = (&self.endpoints()[member], peer(member), cluster.join(","));
         let flags = format!(

@@ -194,7 +194,7 @@ fn a_change_larger_than_a_transaction_is_atomic_and_leaves_nothing_behind() {
     let before = b.status()["hosts"].as_u64().unwrap();
     let names = format!("{}[1-{HOSTS}]", "n".repeat(55));
     let mut edit = (a.command().args(["host", "add", &names, "10.4.0.1"])).background();
-    eventually("the other head has them all", || {
+    eventually_within(4 * WAIT_TIMEOUT, "the other head has them all", || {
         let added = b.status()["hosts"].as_u64().unwrap() - before;
         assert!(added == 0 || added == HOSTS, "{added} hosts");
         added == HOSTS

@@ -28,6 +28,7 @@ fn released_pairs() -> Pairs {
     lines("etcd-v1/keys.txt").into_iter().map(pair).collect()
 }
 
+/// Those that the released version reads, which leaves out the versions beside them.
 fn stored_pairs(etcd: &Etcd) -> Pairs {
     let pair = |key: &str| {
         let get = ["get", key, "--print-value-only"];
@@ -36,7 +37,11 @@ fn stored_pairs(etcd: &Etcd) -> Pairs {
         (key.into(), value)
     };
     let keys = etcd.ctl(&["get", "", "--prefix", "--keys-only"]);
-    keys.split_whitespace().map(pair).collect()
+    let keys = keys.split_whitespace();
+    (keys
+        .filter(|key| !key.starts_with("/fabricdns/versions/"))
+        .map(pair))
+    .collect()
 }
 
 /// The head and the keys as text, with what is random in each commit named by its role.

@@ -1,5 +1,6 @@
 //! The command line, with one file for each subcommand.
 
+mod backup;
 mod check;
 mod detach;
 mod doctor;
@@ -10,6 +11,7 @@ mod offline;
 mod output;
 mod record;
 mod reload;
+mod restore;
 mod serve;
 mod status;
 mod trace;
@@ -58,6 +60,8 @@ enum Command {
     Host(host::Command),
     #[command(subcommand)]
     Record(record::Command),
+    Backup(backup::Args),
+    Restore(restore::Args),
     Reload(reload::Args),
     Status(status::Args),
     Explain(explain::Args),
@@ -84,6 +88,8 @@ pub fn main() -> ExitCode {
         Command::Export(command) => command.run(&daemon),
         Command::Host(command) => command.run(&daemon),
         Command::Record(command) => command.run(&daemon),
+        Command::Backup(args) => args.run(&daemon),
+        Command::Restore(args) => args.run(&daemon),
         Command::Reload(args) => args.run(&daemon),
         Command::Status(args) => args.run(&daemon),
         Command::Explain(args) => args.run(&daemon),

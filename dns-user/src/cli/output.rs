@@ -33,6 +33,11 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 /// Prints the daemon's result once it is whole, so that a failure leaves no half of one and a slow
 /// reader holds nothing in the daemon.
 pub fn relay(daemon: &Client, request: &Request) -> Result<()> {
+    print(&collect(daemon, request)?)
+}
+
+/// The daemon's whole result. Its notes are printed as they come.
+pub fn collect(daemon: &Client, request: &Request) -> Result<String> {
     let mut replies = daemon.send(request)?;
     let mut result = String::new();
     while let Some(reply) = replies.receive()? {
@@ -42,5 +47,5 @@ pub fn relay(daemon: &Client, request: &Request) -> Result<()> {
             _ => {}
         }
     }
-    print(&result)
+    Ok(result)
 }

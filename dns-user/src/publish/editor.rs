@@ -1,40 +1,41 @@
 //! The channel for edits, from the control socket and from RFC 2136 updates.
 
-use anyhow::Result;
-use dns_names::{edits::Plan, snapshot::Snapshot};
+use anyhow::{Result, ensure};
+use dns_names::{
+    edits::Plan,
+    inventory::{Changes, Edits},
+    snapshot::Snapshot,
+};
 
 use super::{
     Queue,
     batch::{Applied, Planner},
     shared_edits::Job,
 };
-use crate::{call::Caller, gate::Gate};
+use crate::{call::Caller, gate::Gate, storage::backup::Backup};
 
 #[derive(Clone)]
 pub struct Editor {
-    route: Route,
+    queue: Queue,
+    /// Takes the edits first, if etcd holds them.
+    shared: Option<Caller<Job, Applied>>,
     gate: Gate,
-}
-
-#[derive(Clone)]
-enum Route {
-    Local(Queue),
-    Shared(Caller<Job, Applied>),
 }
 
 impl Editor {
     /// For edits that the state directory holds.
     pub fn local(queue: Queue) -> Self {
         Self {
-            route: Route::Local(queue),
+            queue,
+            shared: None,
             gate: Gate::new(true),
         }
     }
 
-    pub(super) fn shared(jobs: Caller<Job, Applied>) -> Self {
+    pub(super) fn shared(queue: Queue, jobs: Caller<Job, Applied>) -> Self {
         Self {
-            route: Route::Shared(jobs),
-            gate: Gate::new(true),
+            shared: Some(jobs),
+            ..Self::local(queue)
         }
     }
 
@@ -51,9 +52,47 @@ impl Editor {
     ) -> Result<Applied> {
         let planner: Planner = Box::new(plan);
         let _work = self.gate.enter().await;
-        match &self.route {
-            Route::Local(queue) => queue.edit(planner).await,
-            Route::Shared(jobs) => jobs.call(Job::new(planner)).await,
+        match &self.shared {
+            None => self.queue.edit(planner).await,
+            Some(jobs) => jobs.call(Job::new(planner)).await,
         }
     }
+
+    /// Makes the backup's edits the only ones, as one edit whose serial is past the backup's too.
+    pub async fn restore(&self, backup: Backup) -> Result<Applied> {
+        let Backup {
+            domain,
+            serial,
+            edits,
+        } = backup;
+        let prepare = self.queue.call(move |publisher| {
+            let ours = publisher.snapshot().domain();
+            ensure!(
+                domain == *ours,
+                "it is a backup of {domain}, and this daemon serves {ours}"
+            );
+            publisher.set_restored_serial(serial);
+            Ok(())
+        });
+        prepare.await?;
+        self.edit(move |snapshot| {
+            let known = snapshot.inventory().edits();
+            let kept = (edits.iter()).filter(|(name, edit)| known.get(name.wire()) == Some(edit));
+            Ok(Plan {
+                confirmed: kept.map(|(name, _)| name.clone()).collect(),
+                ..differences(snapshot, &edits).into()
+            })
+        })
+        .await
+    }
+}
+
+/// The step from the snapshot's edits to `wanted`.
+pub(super) fn differences(snapshot: &Snapshot, wanted: &Edits) -> Changes {
+    let known = snapshot.inventory().edits();
+    let gone = known.iter().filter(|(name, _)| !wanted.contains_key(*name));
+    let mut changes: Changes = gone.map(|(name, _)| (name.clone(), None)).collect();
+    let differing = (wanted.iter()).filter(|(name, edit)| known.get(name.wire()) != Some(edit));
+    changes.extend(differing.map(|(name, edit)| (name.clone(), Some(edit.clone()))));
+    changes
 }

@@ -7,6 +7,7 @@
 //! ```
 
 mod batch;
+mod conflicts;
 mod editor;
 mod publisher;
 mod queue;
@@ -18,7 +19,7 @@ mod tests;
 
 pub use self::{
     editor::Editor,
-    publisher::{Addresses, Publisher},
+    publisher::{Addresses, Applied, Publisher},
     queue::Queue,
     served::{Publication, Served},
     shared_edits::Mirror,

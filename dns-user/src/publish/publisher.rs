@@ -15,12 +15,12 @@ use dns_names::{
 };
 use ipnet::IpNet;
 
-use super::{Publication, Served, shared_edits::differences};
+use super::{Publication, Served, editor::differences};
 use crate::{
     config::Config,
     kernel::{Endpoint, Reach, Route, Tables},
     status::{self, Reporter, Status},
-    storage::Store,
+    storage::{Store, etcd::LedgerFile},
 };
 
 /// Rebuilding the kernel's tables is too costly to try every second.
@@ -52,7 +52,9 @@ pub struct Publisher {
     store: Store,
     /// False while the state directory is another daemon's.
     may_store: bool,
-    store_error: Option<String>,
+    store_warnings: Vec<String>,
+    /// That of a backup, which the next serial must pass.
+    restored_serial: Option<u32>,
     tables: Option<Tables>,
     /// Why the tables are out of use, and when to try them again.
     kernel_failure: Option<(String, Instant)>,
@@ -83,7 +85,8 @@ impl Publisher {
             addresses,
             store,
             may_store: false,
-            store_error: None,
+            store_warnings: Vec::new(),
+            restored_serial: None,
             tables: None,
             kernel_failure: None,
             reporter,
@@ -102,8 +105,9 @@ impl Publisher {
     /// Serves what another daemon has stored since this one read the state.
     pub(super) fn catch_up(&mut self, store: Store, edits: Edits) -> Result<()> {
         let stored = store.serial();
-        if std::mem::replace(&mut self.store, store).serial() != stored {
-            let changes = differences(&self.snapshot, edits);
+        // An edit that changes no answer leaves the serial as it is.
+        let changes = differences(&self.snapshot, &edits);
+        if std::mem::replace(&mut self.store, store).serial() != stored || !changes.is_empty() {
             let (inventory, _) = self.snapshot.inventory().with_changes(&changes)?;
             let latest = serial::later(stored, self.snapshot.serial());
             // That daemon may have raised any zone's serial.
@@ -122,9 +126,9 @@ impl Publisher {
     /// Stores `changes` and serves the snapshot that they give, which is none without changes.
     pub(super) fn commit(&mut self, next: Option<Snapshot>, changes: &Changes) -> Result<()> {
         let Some(next) = next else {
-            return Ok(());
+            return self.store.confirm(&self.snapshot);
         };
-        self.store.record(changes, next.serial())?;
+        self.store.record(&self.snapshot, changes, next.serial())?;
         self.publish(next);
         Ok(())
     }
@@ -161,6 +165,14 @@ impl Publisher {
         }
     }
 
+    pub(super) fn take_ledger(&mut self) -> Option<LedgerFile> {
+        self.store.take_ledger()
+    }
+
+    pub(super) fn set_restored_serial(&mut self, serial: u32) {
+        self.restored_serial = Some(serial);
+    }
+
     pub(super) fn set_tables(&mut self, tables: Option<Tables>) {
         self.tables = tables;
         self.update_kernel();
@@ -183,7 +195,8 @@ impl Publisher {
     }
 
     pub(super) fn next_serial(&self) -> u32 {
-        serial::next(Some(self.snapshot.serial()), SystemTime::now())
+        let last = (self.restored_serial.into_iter()).fold(self.snapshot.serial(), serial::later);
+        serial::next(Some(last), SystemTime::now())
     }
 
     fn successor(&self, inventory: Inventory) -> Snapshot {
@@ -207,7 +220,8 @@ impl Publisher {
             return;
         }
         let error = self.store.catch_up(&self.snapshot).err();
-        self.store_error = error.map(|error| format!("{error:#}"));
+        self.store_warnings = self.store.warnings();
+        (self.store_warnings).extend(error.map(|error| format!("{error:#}")));
         self.report();
     }
 
@@ -234,7 +248,7 @@ impl Publisher {
     fn report(&self) {
         self.reporter.report(Status {
             kernel_error: self.kernel_failure.clone().map(|(error, _)| error),
-            warnings: self.store_error.iter().cloned().collect(),
+            warnings: self.store_warnings.clone(),
             ..Status::default()
         });
     }

@@ -78,16 +78,21 @@ impl Queue {
     /// Returns once earlier jobs are done. Nothing is stored or published until the result is dropped.
     pub async fn pause(&self) -> Result<Paused> {
         let ((reply, paused), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
-        self.send(|_| {
+        self.send(|publisher| {
+            publisher.maintain();
             let _ = reply.send(Paused { _resume: resume });
             let _ = resumed.blocking_recv();
         });
         paused.await.ok().context(STOPPING)
     }
 
-    /// Returns once all earlier jobs are done.
+    /// Returns once all earlier jobs are done, and what they served is where a start reads it.
     pub async fn flush(&self) -> Result<()> {
-        self.call(|_| Ok(())).await
+        self.call(|publisher| {
+            publisher.maintain();
+            Ok(())
+        })
+        .await
     }
 
     pub(super) async fn edit(&self, planner: Planner) -> Result<Applied> {

@@ -2,31 +2,38 @@
 //!
 //! This is a task of its own, so that an etcd without a quorum holds up nothing but edits.
 
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, Result, bail};
-use dns_names::{
-    inventory::{Changes, Edits},
-    snapshot::Snapshot,
-};
+use dns_names::{edits::Plan, inventory::Changes, snapshot::Snapshot, text::count};
 use tokio::{
-    sync::mpsc,
-    time::{Instant, timeout_at},
+    sync::watch,
+    task::block_in_place,
+    time::{Instant, MissedTickBehavior, interval, timeout_at},
 };
 
 use super::{
     Editor, Queue,
     batch::{Applied, Planner},
+    conflicts,
+    editor::differences,
 };
 use crate::{
     call::{self, Calls},
     status::{Reporter, Source, Status},
-    storage::etcd::{Commit, SharedEdits, Update},
+    storage::{
+        etcd::{LedgerFile, SharedEdits, State, Step, Update},
+        millis,
+    },
 };
 
 /// How long an edit waits for a connection, or for its turn among the heads.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
-const UPDATES_QUEUED: usize = 64;
+/// How soon a failed merge or write is tried again.
+const RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Job {
     planner: Planner,
@@ -40,135 +47,169 @@ impl Job {
     }
 }
 
-/// How the served edits stand to etcd's.
-#[derive(Clone, Copy)]
-enum Position {
-    Unknown,
-    /// etcd is empty, and has yet to be given ours.
-    Unseeded,
-    At(i64),
-}
-
-/// Keeps the served edits equal to etcd's.
+/// Keeps the served edits equal to etcd's, after giving etcd those that it has lost.
 pub struct Mirror {
     etcd: SharedEdits,
-    updates: mpsc::Receiver<Update>,
-    position: Position,
+    updates: watch::Receiver<Update>,
+    file: LedgerFile,
+    /// New with each run, since the state directory and etcd may both have gone back in time.
+    writer: u64,
     queue: Queue,
     error: Option<String>,
     reporter: Reporter,
 }
 
 impl Mirror {
-    /// Returns the channel for edits, and the task that serves it.
+    /// Returns the channel for edits, and the task that serves it, which must not run before
+    /// the state directory is ours.
     pub fn start(
         etcd: SharedEdits,
         queue: Queue,
         reporter: Reporter,
     ) -> (Editor, impl Future<Output = ()>) {
-        let (update_sender, updates) = mpsc::channel(UPDATES_QUEUED);
+        let silent = String::from("it has not answered yet");
+        let (update_sender, updates) = watch::channel(Err(silent.clone()));
         let (caller, jobs) = call::channel();
         let following = etcd.clone().follow(update_sender);
-        let mut mirror = Self {
-            etcd,
-            updates,
-            position: Position::Unknown,
-            queue,
-            error: None,
-            reporter,
-        };
-        mirror.report(Some("it has not answered yet".into()));
-        let task = async {
+        let editor = Editor::shared(queue.clone(), caller);
+        reporter.report(status(Some(silent.clone()), Vec::new()));
+        let task = async move {
+            let Ok(Some(file)) = queue.call(|p| Ok(p.take_ledger())).await else {
+                return;
+            };
+            let mirror = Self {
+                etcd,
+                updates,
+                file,
+                writer: rand::random(),
+                queue,
+                error: Some(silent),
+                reporter,
+            };
             tokio::select! {
                 () = following => {}
                 () = mirror.run(jobs) => {}
             }
         };
-        (Editor::shared(caller), task)
+        (editor, task)
     }
 
     async fn run(mut self, mut jobs: Calls<Job, Applied>) {
+        let mut retries = interval(RETRY);
+        retries.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            // No branch comes first, since a busy head must not starve our edits, nor they it.
             tokio::select! {
-                biased;
-                Some(update) = self.updates.recv() => self.absorb(update).await,
+                Ok(()) = self.updates.changed() => self.absorb().await,
                 Some((job, reply)) = jobs.recv() => {
-                    let _ = reply.send(self.edit(job.planner, job.deadline).await);
+                    let outcome = self.edit(job.planner, job.deadline).await;
+                    self.store_and_report().await;
+                    let _ = reply.send(outcome);
                 }
-                else => return,
+                _ = retries.tick() => match self.error {
+                    Some(_) => self.absorb().await,
+                    None => self.store_and_report().await,
+                },
             }
         }
     }
 
-    fn report(&mut self, error: Option<String>) {
-        self.error.clone_from(&error);
-        self.reporter.report(Status {
-            sources: vec![Source::new("edits:etcd".into(), error)],
-            ..Status::default()
-        });
+    /// A handover pauses the publisher for good, so nothing is written after it.
+    async fn write<T>(&mut self, write: impl FnOnce(&mut LedgerFile) -> T) -> Result<T> {
+        let _paused = self.queue.pause().await?;
+        Ok(block_in_place(|| write(&mut self.file)))
     }
 
-    async fn absorb(&mut self, update: Update) {
-        let outcome = match update {
-            Update::All { revision: 0, .. } => self.seed().await,
-            Update::All { revision, edits } => self.adopt(revision, edits).await,
-            Update::Changed { revision, changes } => match self.position {
-                Position::Unknown => return,
-                Position::Unseeded if revision == 0 => self.seed().await,
-                // Another head was first, so its step is all that etcd holds.
-                Position::Unseeded => {
-                    let edits = changes.into_iter().filter_map(|(n, edit)| Some((n, edit?)));
-                    self.adopt(revision, edits.collect()).await
-                }
-                Position::At(known) if known < revision => {
-                    self.advance(revision, |_| changes).await
-                }
-                Position::At(_) => Ok(()),
+    async fn store_and_report(&mut self) {
+        let stored = self.write(LedgerFile::catch_up).await.flatten();
+        let mut warnings = conflicts::warnings(self.file.ledger().conflicts());
+        warnings.extend(stored.err().map(|error| format!("{error:#}")));
+        self.reporter.report(status(self.error.clone(), warnings));
+    }
+
+    async fn absorb(&mut self) {
+        let update = self.updates.borrow_and_update().clone();
+        match update {
+            Ok(state) => match self.reconcile(state).await {
+                Ok(true) => self.error = None,
+                Ok(false) => {}
+                Err(error) => self.error = Some(format!("{error:#}")),
             },
-            Update::Failed(error) => Err(error),
-        };
-        self.report(outcome.err().map(|error| format!("{error:#}")));
-    }
-
-    async fn adopt(&mut self, revision: i64, edits: Edits) -> Result<()> {
-        let changes = move |snapshot: &Snapshot| differences(snapshot, edits);
-        self.advance(revision, changes).await
-    }
-
-    async fn advance(
-        &mut self,
-        revision: i64,
-        changes: impl FnOnce(&Snapshot) -> Changes + Send + 'static,
-    ) -> Result<()> {
-        // Later steps would build on one that is missing, so a failure ends the following.
-        self.position = Position::Unknown;
-        (self.queue.call(|p| p.apply(changes(p.snapshot()).into()))).await?;
-        self.position = Position::At(revision);
-        Ok(())
-    }
-
-    /// An etcd that has never held edits, or has lost them, gets ours rather than wiping them.
-    async fn seed(&mut self) -> Result<()> {
-        let ours = self.queue.call(|publisher| {
-            let edits = publisher.snapshot().inventory().edits().iter();
-            Ok((edits.map(|(name, edit)| (name.clone(), Some(edit.clone())))).collect::<Changes>())
-        });
-        let ours = ours.await?;
-        if ours.is_empty() {
-            self.position = Position::At(0);
-        } else {
-            self.position = Position::Unseeded;
-            let commit = self.etcd.commit(0, &ours).await;
-            if let Commit::Committed { revision } = commit.context("cannot give etcd our edits")? {
-                self.position = Position::At(revision);
-            }
+            Err(error) => self.error = Some(error),
         }
-        Ok(())
+        self.store_and_report().await;
+    }
+
+    /// Serves `found`, joined with our history. False if etcd has moved on, so an update follows.
+    async fn reconcile(&mut self, found: State) -> Result<bool> {
+        let now = millis(SystemTime::now());
+        let merged = match block_in_place(|| self.file.ledger().merge(&found, self.writer, now)) {
+            None => found.clone(),
+            Some(step) => {
+                // Most often it is only older than our last commit.
+                if !self.etcd.is_newest(&found).await? {
+                    return Ok(false);
+                }
+                let differing = step
+                    .edits()
+                    .filter(|&(name, edit)| found.edit(name) != edit);
+                let restored = differing.count();
+                let committed = self.commit_merge(&found, step).await;
+                let Some(merged) = committed.context("cannot merge our edits with etcd's")? else {
+                    return Ok(false);
+                };
+                if restored > 0 {
+                    let names = count(restored, "name");
+                    log::warn!(
+                        "etcd lacked changes of {names} that this head had, and has them now"
+                    );
+                }
+                merged
+            }
+        };
+        if block_in_place(|| self.file.ledger().may_lose_edits(&found, &merged)) {
+            let served = self.queue.call(|p| Ok(p.served())).await?;
+            self.write(|file| file.keep_unmerged(&served.snapshot()))
+                .await??;
+        }
+        let (old, new) = (self.file.ledger().synced().cloned(), merged.clone());
+        (self
+            .queue
+            .call(move |p| p.apply(changes(p.snapshot(), old, &new).into())))
+        .await?;
+        self.write(|file| file.sync(merged)).await?;
+        Ok(true)
+    }
+
+    async fn commit_merge(&mut self, found: &State, step: Step) -> Result<Option<State>> {
+        let old = self.file.ledger().synced().cloned();
+        let (new, merge) = (found.clone(), step.clone());
+        let is_servable = self.queue.call(move |publisher| {
+            let snapshot = publisher.snapshot();
+            let mut changes = HashMap::<_, _>::from_iter(changes(snapshot, old, &new));
+            changes.extend((merge.edits()).map(|(name, edit)| (name.clone(), edit.cloned())));
+            (snapshot.inventory()).with_changes(&changes.into_iter().collect())?;
+            Ok(())
+        });
+        is_servable.await?;
+        self.commit(found, step).await
+    }
+
+    async fn commit(&mut self, old: &State, step: Step) -> Result<Option<State>> {
+        let outcome = self.etcd.commit(old, step).await;
+        if outcome.is_err() {
+            // It may be stored all the same, and a writer must have seen all of its commits.
+            self.writer = rand::random();
+        }
+        outcome
     }
 
     async fn edit(&mut self, mut planner: Planner, deadline: Instant) -> Result<Applied> {
         loop {
-            if let Position::At(based_on) = self.position
+            if self.updates.has_changed().unwrap_or(false) {
+                self.absorb().await;
+            }
+            if let Some(base) = self.file.ledger().synced().cloned()
                 && Instant::now() < deadline
             {
                 let planned = self.queue.call(move |publisher| {
@@ -182,35 +223,54 @@ impl Mirror {
                 });
                 let plan;
                 (plan, planner) = planned.await?;
-                // A refusal, too, stands only if it rests on the newest edits.
-                let none = Changes::new();
-                let changes = plan.as_ref().map_or(&none, |plan| &plan.changes);
-                if let Commit::Committed { revision } = self.etcd.commit(based_on, changes).await? {
-                    let plan = plan?;
-                    let applied = self.queue.call(|publisher| publisher.apply(plan)).await?;
-                    self.position = Position::At(revision);
+                if let Some(applied) = self.try_edit(&base, plan).await? {
                     return Ok(applied);
                 }
             }
-            let Ok(Some(update)) = timeout_at(deadline, self.updates.recv()).await else {
-                let cause = self.error.as_deref().unwrap_or("it is too busy; try again");
-                bail!("nothing is changed, since etcd cannot store the edit: {cause}");
+            let Ok(Ok(())) = timeout_at(deadline, self.updates.changed()).await else {
+                break;
             };
-            self.absorb(update).await;
-            while let Ok(update) = self.updates.try_recv() {
-                self.absorb(update).await;
+            self.absorb().await;
+            if Instant::now() >= deadline {
+                break;
             }
         }
+        let cause = self.error.as_deref().unwrap_or("it is too busy; try again");
+        bail!("nothing is changed, since etcd cannot store the edit: {cause}");
+    }
+
+    /// `None` if `base` is out of date.
+    async fn try_edit(&mut self, base: &State, plan: Result<Plan>) -> Result<Option<Applied>> {
+        let now = millis(SystemTime::now());
+        let write = |plan: &Plan| base.write(&plan.changes, &plan.confirmed, self.writer, now);
+        let step = block_in_place(|| plan.as_ref().ok().map(write));
+        let state = match step.filter(|step| !step.is_empty()) {
+            Some(step) => self.commit(base, step).await?,
+            // A refusal, too, stands only if it rests on the newest edits.
+            None => (self.etcd.is_newest(base).await?).then(|| base.clone()),
+        };
+        let Some(state) = state else {
+            return Ok(None);
+        };
+        let plan = plan?;
+        let applied = self.queue.call(|publisher| publisher.apply(plan)).await?;
+        self.write(|file| file.sync(state)).await?;
+        Ok(Some(applied))
     }
 }
 
-/// The step from the snapshot's edits to `wanted`.
-pub(super) fn differences(snapshot: &Snapshot, wanted: Edits) -> Changes {
-    let known = snapshot.inventory().edits();
-    let gone = known.iter().filter(|(name, _)| !wanted.contains_key(*name));
-    let mut changes: Changes = gone.map(|(name, _)| (name.clone(), None)).collect();
-    let differing =
-        (wanted.into_iter()).filter(|(name, edit)| known.get(name.wire()) != Some(edit));
-    changes.extend(differing.map(|(name, edit)| (name, Some(edit))));
-    changes
+/// The step from the served edits, which are those of `old` if there is one, to those of `new`.
+fn changes(snapshot: &Snapshot, old: Option<State>, new: &State) -> Changes {
+    match old {
+        Some(old) => new.changes_since(&old),
+        None => differences(snapshot, &new.edits()),
+    }
+}
+
+fn status(error: Option<String>, warnings: Vec<String>) -> Status {
+    Status {
+        sources: vec![Source::new("edits:etcd".into(), error)],
+        warnings,
+        ..Status::default()
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -12,6 +12,7 @@ use dns_names::inventory::{Reading, Reference};
 use super::{
     Directory, Undecodable,
     format::{self, FormatError},
+    inode, lock, millis, stable_hash,
     stored::{self, Outline, Place, WireName},
     with_advice,
 };
@@ -33,17 +34,22 @@ pub struct SourceCopy {
     directory: Arc<Directory>,
     reading: String,
     validity: String,
-    /// The reading that is on disk.
-    stored: Arc<Mutex<Weak<Reading>>>,
+    stored: Arc<Mutex<OnDisk>>,
+}
+
+/// What was last read or written.
+#[derive(Default)]
+struct OnDisk {
+    reading: Weak<Reading>,
+    /// The inode and the length of the reading's file.
+    file: Option<((u64, u64), u64)>,
+    validity: Option<Validity>,
 }
 
 impl SourceCopy {
     /// Sources with the same `identity` are the same source.
     pub fn new(directory: Arc<Directory>, identity: &str) -> Self {
-        // FNV-1a, since file names need a hash that stays the same from build to build.
-        let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-        });
+        let hash = stable_hash(identity.bytes());
         Self {
             directory,
             reading: format!("{PREFIX}{hash:016x}"),
@@ -54,12 +60,16 @@ impl SourceCopy {
 
     pub fn load(&self) -> Result<Option<Arc<Reading>>> {
         let reading = self.read(&self.reading, decode)?.map(Arc::new);
-        *self.stored() = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let mut stored = lock(&self.stored);
+        stored.reading = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
+        stored.file = self.file();
         Ok(reading)
     }
 
     pub fn load_validity(&self) -> Result<Option<Validity>> {
-        self.read(&self.validity, decode_validity)
+        let validity = self.read(&self.validity, decode_validity)?;
+        lock(&self.stored).validity = validity;
+        Ok(validity)
     }
 
     /// A file that cannot be read counts as missing, since the source gives it again. One of a
@@ -85,24 +95,31 @@ impl SourceCopy {
 
     /// Does nothing if this very reading is on disk.
     pub fn store(&self, reading: &Arc<Reading>) -> Result<()> {
-        let mut stored = self.stored();
-        if stored.as_ptr() != Arc::as_ptr(reading) {
+        let mut stored = lock(&self.stored);
+        let is_displaced = stored.file != self.file();
+        if is_displaced || stored.reading.as_ptr() != Arc::as_ptr(reading) {
             self.directory.replace(&self.reading, &encode(reading)?)?;
             self.directory.sync()?;
-            *stored = Arc::downgrade(reading);
+            if let Some(validity) = stored.validity.filter(|_| is_displaced) {
+                self.write_validity(validity)?;
+            }
+            (stored.reading, stored.file) = (Arc::downgrade(reading), self.file());
         }
         Ok(())
     }
 
-    fn stored(&self) -> MutexGuard<'_, Weak<Reading>> {
-        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
+    fn file(&self) -> Option<((u64, u64), u64)> {
+        let metadata = fs::metadata(self.directory.path.join(&self.reading)).ok()?;
+        Some((inode(&metadata), metadata.len()))
     }
 
     pub fn store_validity(&self, validity: Validity) -> Result<()> {
-        let millis = |time: SystemTime| {
-            let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
-            u64::try_from(since_epoch.unwrap_or_default().as_millis()).unwrap_or(u64::MAX)
-        };
+        self.write_validity(validity)?;
+        lock(&self.stored).validity = Some(validity);
+        Ok(())
+    }
+
+    fn write_validity(&self, validity: Validity) -> Result<()> {
         let validity = stored::Validity {
             confirmed: millis(validity.confirmed),
             until: millis(validity.until),
@@ -116,6 +133,7 @@ impl SourceCopy {
 
 /// Deletes the copies of all other sources than those in `kept`.
 pub fn remove_others(directory: &Directory, kept: &[&SourceCopy]) -> Result<()> {
+    directory.claim()?;
     let remove = || {
         for entry in fs::read_dir(&directory.path)? {
             let entry = entry?;

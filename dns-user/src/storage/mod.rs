@@ -1,5 +1,7 @@
 //! The state directory: the edits, the serial and the last good copy of each source.
 
+mod aside;
+pub mod backup;
 pub mod copy;
 pub mod etcd;
 pub mod format;
@@ -8,10 +10,13 @@ mod store;
 mod stored;
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    collections::BTreeSet,
+    fs::{self, DirBuilder, File, Metadata, OpenOptions, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -22,7 +27,9 @@ pub use self::store::Store;
 pub struct Directory {
     path: PathBuf,
     /// Holds the lock, and makes renames durable.
-    handle: File,
+    handle: Mutex<File>,
+    /// What others have done to it.
+    events: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,13 +60,33 @@ impl Directory {
             .with_context(|| {
                 format!("cannot open the state directory {shown} (--state-dir names another)")
             })?;
-        let path = path.to_owned();
-        Ok(Self { path, handle })
+        Ok(Self {
+            path: path.to_owned(),
+            handle: handle.into(),
+            events: Mutex::default(),
+        })
+    }
+
+    /// Makes sure that we hold the directory that is at our path now, which a start would read.
+    fn claim(&self) -> Result<()> {
+        let mut handle = lock(&self.handle);
+        if let (Ok(ours), Ok(found)) = (handle.metadata(), fs::metadata(&self.path))
+            && inode(&ours) == inode(&found)
+        {
+            return Ok(());
+        }
+        let shown = self.path.display();
+        let event = format!("{shown} was removed, replaced or mounted over while the daemon ran");
+        let found = Self::open(&self.path).and_then(|found| found.lock().map(|()| found));
+        let found = found.with_context(|| event.clone())?;
+        std::mem::swap(&mut *handle, &mut *lock(&found.handle));
+        self.note(format!("{event}; the state goes to what is there now"));
+        Ok(())
     }
 
     pub fn lock(&self) -> Result<()> {
         let shown = self.path.display();
-        match self.handle.try_lock() {
+        match lock(&self.handle).try_lock() {
             Ok(()) => Ok(()),
             Err(TryLockError::WouldBlock) => bail!(
                 "the state directory {shown} is locked by another fabricdns that is already \
@@ -72,7 +99,8 @@ impl Directory {
     }
 
     pub fn unlock(&self) -> Result<()> {
-        (self.handle.unlock()).with_context(|| format!("cannot unlock {}", self.path.display()))
+        (lock(&self.handle).unlock())
+            .with_context(|| format!("cannot unlock {}", self.path.display()))
     }
 
     /// `None` if there is no such file.
@@ -94,15 +122,28 @@ impl Directory {
 
     /// Puts a whole file in place or leaves the old one. The rename still needs [`Self::sync`].
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<File> {
+        self.replace_after(name, bytes, |_| Ok(()))
+    }
+
+    /// Like [`Self::replace`], with a step between the write of the new file and its rename.
+    fn replace_after(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        before_rename: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<File> {
+        self.claim()?;
         let (path, temporary) = (self.path.join(name), self.path.join(format!("{name}.new")));
         let write = || {
             let mut file = (OpenOptions::new().write(true).create(true).truncate(true))
+                .read(true)
                 .mode(0o640)
                 .open(&temporary)?;
             file.write_all(bytes)?;
             file.sync_all()?;
+            before_rename(&file)?;
             fs::rename(&temporary, &path)?;
-            io::Result::Ok(file)
+            anyhow::Ok(file)
         };
         write()
             // What was written would only keep a full disk full.
@@ -111,8 +152,30 @@ impl Directory {
     }
 
     fn sync(&self) -> Result<()> {
-        (self.handle.sync_all()).with_context(|| format!("cannot sync {}", self.path.display()))
+        (lock(&self.handle).sync_all())
+            .with_context(|| format!("cannot sync {}", self.path.display()))
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn inode(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// FNV-1a, since what is stored needs a hash that stays the same from build to build.
+fn stable_hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+/// A time as it is stored: in Unix milliseconds.
+pub fn millis(time: SystemTime) -> u64 {
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+    u64::try_from(since_epoch.unwrap_or_default().as_millis()).unwrap_or(u64::MAX)
 }
 
 /// Creates a directory so that it is still there after a power cut.

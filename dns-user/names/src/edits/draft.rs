@@ -118,8 +118,14 @@ impl<'a> Draft<'a> {
                 self.check(name, edit)?;
             }
         }
-        let notes = self.notes.lines();
-        Ok(Plan { changes, notes })
+        for (name, _) in &changes {
+            self.edits.remove(name);
+        }
+        Ok(Plan {
+            changes,
+            confirmed: self.edits.into_keys().collect(),
+            notes: self.notes.lines(),
+        })
     }
 
     fn edit(&mut self, name: &Name) -> &mut Edit {

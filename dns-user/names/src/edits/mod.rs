@@ -12,6 +12,7 @@ mod runs;
 pub mod update;
 
 use anyhow::Result;
+use dns_wire::Name;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::aliases::aliases_of;
@@ -62,14 +63,18 @@ impl Request {
 pub struct Plan {
     /// Empty if all is already as asked.
     pub changes: Changes,
+    /// The names that were asked for, and whose edit is as asked already.
+    pub confirmed: Vec<Name>,
     /// What the administrator may not expect.
     pub notes: Vec<String>,
 }
 
 impl From<Changes> for Plan {
     fn from(changes: Changes) -> Self {
-        let notes = Vec::new();
-        Self { changes, notes }
+        Self {
+            changes,
+            ..Self::default()
+        }
     }
 }
 

@@ -63,7 +63,7 @@ impl Site {
     /// Returns the notes, having checked that a repeat would change nothing.
     #[track_caller]
     fn run(&mut self, request: Request) -> String {
-        let Plan { changes, notes } = plan(&self.snapshot, &request).unwrap();
+        let Plan { changes, notes, .. } = plan(&self.snapshot, &request).unwrap();
         let (inventory, _) = self.snapshot.inventory().with_changes(&changes).unwrap();
         self.snapshot = self.snapshot.next(inventory, self.snapshot.serial() + 1);
         assert_eq!(plan(&self.snapshot, &request).unwrap().changes, []);

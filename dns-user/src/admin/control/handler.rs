@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use data_encoding::BASE64;
 use dns_names::{
     edits, export,
     export::{Rendered, listing},
@@ -19,7 +20,8 @@ use crate::{
     admin::{Monitor, doctor::pointers, explain, trace},
     call::Caller,
     gate::Work,
-    publish::Editor,
+    publish::{Applied, Editor},
+    storage::backup,
 };
 
 /// A trace keeps its connection, so traces must not be able to take them all.
@@ -130,20 +132,25 @@ impl Handler {
                 let audit = |s: &Snapshot| Ok(serde_json::to_string(&pointers::audit(s))?.into());
                 self.list(client, audit).await
             }
+            Request::Backup => {
+                let file = |s: &Snapshot| Ok(BASE64.encode(&backup::encode(s)?).into());
+                self.list(client, file).await
+            }
+            Request::Restore { file } => self.restore(client, file).await,
         }
     }
 
     async fn edit(&self, client: &mut Connection, edit: edits::Request) -> Result<()> {
         let plan = move |snapshot: &Snapshot| edits::plan(snapshot, &edit);
         let applied = client.during(self.controls.editor.edit(plan)).await?;
-        client.send_notes(applied.notes).await?;
-        let summary = match applied.changed {
-            0 => "unchanged".into(),
-            changed => format!("changed {}", count(changed, "name")),
-        };
-        client
-            .send_output(&format!("{summary}; serial {}\n", applied.serial))
-            .await
+        acknowledge(client, applied).await
+    }
+
+    async fn restore(&self, client: &mut Connection, file: String) -> Result<()> {
+        let decode = move || backup::decode(&BASE64.decode(file.as_bytes())?);
+        let backup = client.during(tokio::task::spawn_blocking(decode)).await??;
+        let applied = client.during(self.controls.editor.restore(backup)).await?;
+        acknowledge(client, applied).await
     }
 
     async fn reload(&self, client: &mut Connection, force: bool) -> Result<()> {
@@ -196,4 +203,15 @@ impl Handler {
             client.send_output(&lines).await?;
         }
     }
+}
+
+async fn acknowledge(client: &mut Connection, applied: Applied) -> Result<()> {
+    client.send_notes(applied.notes).await?;
+    let summary = match applied.changed {
+        0 => "unchanged".into(),
+        changed => format!("changed {}", count(changed, "name")),
+    };
+    client
+        .send_output(&format!("{summary}; serial {}\n", applied.serial))
+        .await
 }

@@ -38,6 +38,12 @@ pub enum Request {
     AuditPointers,
     /// From `serve --replace`. After `done`, the connection carries the handover.
     Replace,
+    /// The output is the file, in base64.
+    Backup,
+    Restore {
+        /// In base64.
+        file: String,
+    },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -86,7 +92,10 @@ impl Request {
     }
 
     pub fn changes_something(&self) -> bool {
-        matches!(self, Self::Edit(_) | Self::Reload { .. } | Self::Detach)
+        matches!(
+            self,
+            Self::Edit(_) | Self::Restore { .. } | Self::Reload { .. } | Self::Detach
+        )
     }
 }
 

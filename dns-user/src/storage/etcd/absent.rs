@@ -3,10 +3,9 @@
 use std::convert::Infallible;
 
 use anyhow::{Result, bail};
-use dns_names::inventory::Changes;
-use tokio::sync::mpsc;
+use tokio::sync::watch;
 
-use super::{Commit, Update};
+use super::{State, Step, Update};
 use crate::config::Etcd;
 
 #[derive(Clone)]
@@ -17,11 +16,15 @@ impl SharedEdits {
         bail!("this fabricdns was built without the etcd feature")
     }
 
-    pub async fn follow(self, _: mpsc::Sender<Update>) {
+    pub async fn follow(self, _: watch::Sender<Update>) {
         match self.0 {}
     }
 
-    pub async fn commit(&self, _: i64, _: &Changes) -> Result<Commit> {
+    pub async fn is_newest(&self, _: &State) -> Result<bool> {
+        match self.0 {}
+    }
+
+    pub async fn commit(&self, _: &State, _: Step) -> Result<Option<State>> {
         match self.0 {}
     }
 }

@@ -1,45 +1,36 @@
 //! Edits that several heads share through etcd.
+//!
+//! A head serves only what etcd has held. If etcd lacks part of the head's history, because it was
+//! lost or restored, the head first commits the join of the two.
 
 #![cfg_attr(
     not(feature = "etcd"),
     allow(dead_code, reason = "nothing is read or committed")
 )]
 
+mod ledger;
+mod ledger_file;
 #[cfg(not(feature = "etcd"))]
 #[path = "absent.rs"]
 mod shared;
 #[cfg(feature = "etcd")]
 mod shared;
-#[cfg(feature = "etcd")]
 mod stack;
+mod state;
 #[cfg(feature = "etcd")]
 mod store;
-#[cfg(feature = "etcd")]
 mod stored;
+#[cfg(test)]
+mod tests;
+mod versions;
 
-use dns_names::inventory::{Changes, Edits};
+pub(super) use self::ledger::Unversioned;
+pub use self::{
+    ledger_file::LedgerFile,
+    shared::SharedEdits,
+    state::{State, Step},
+    versions::Versions,
+};
 
-pub use self::shared::SharedEdits;
-
-/// News from etcd. A revision counts commits, and is 0 while nothing has been stored.
-pub enum Update {
-    /// Comes first, and when etcd has gone back in time, as after restoring a backup.
-    All {
-        revision: i64,
-        edits: Edits,
-    },
-    /// Follows on the last update or commit. It may be empty, and shows that etcd works.
-    Changed {
-        revision: i64,
-        changes: Changes,
-    },
-    Failed(anyhow::Error),
-}
-
-pub enum Commit {
-    Committed {
-        revision: i64,
-    },
-    /// Nothing was stored. Take the next update and plan again.
-    Conflict,
-}
+/// The last that was read from etcd, or why it cannot be read.
+pub type Update = Result<State, String>;

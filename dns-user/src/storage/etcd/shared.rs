@@ -1,18 +1,16 @@
-//! Keeps one head in step with the edits in etcd.
+//! Follows the edits in etcd, and commits to them.
 
 use std::{convert::Infallible, sync::Arc};
 
 use anyhow::{Context, Result};
-use dns_names::inventory::Changes;
 use tokio::{
-    sync::{Mutex, mpsc},
+    sync::watch,
     task,
     time::{self, Instant},
 };
 
 use super::{
-    Commit, Update,
-    stack::Stack,
+    State, Step, Update,
     store::{NOT_STORED, Store},
 };
 use crate::{config::Etcd, remote::Backoff};
@@ -20,8 +18,8 @@ use crate::{config::Etcd, remote::Backoff};
 #[derive(Clone)]
 pub struct SharedEdits {
     store: Arc<Store>,
-    /// What the daemon has, once it has taken all updates. Locked during a commit.
-    delivered: Arc<Mutex<Option<Stack>>>,
+    /// The last state read or committed, whose segments need not be fetched again.
+    known: watch::Sender<State>,
 }
 
 impl SharedEdits {
@@ -29,12 +27,13 @@ impl SharedEdits {
     pub fn new(settings: &Etcd) -> Result<Self> {
         Ok(Self {
             store: Arc::new(Store::new(settings)),
-            delivered: Arc::default(),
+            known: watch::Sender::default(),
         })
     }
 
-    /// Reports what other heads commit, until the receiver is dropped.
-    pub async fn follow(self, updates: mpsc::Sender<Update>) {
+    /// Reports the state after each commit, until the receiver is dropped. A report may be older
+    /// than a commit of our own, and is then followed by another.
+    pub async fn follow(self, updates: watch::Sender<Update>) {
         let mut backoff = Backoff::brief();
         while !updates.is_closed() {
             let mut watched_since = None;
@@ -43,37 +42,36 @@ impl SharedEdits {
                 // One lost member is no failure, unless reading fails as well.
                 log::warn!("edits in etcd: {error:#}; reading again");
             } else {
-                let _ = updates.send(Update::Failed(error)).await;
+                let _ = updates.send(Err(format!("{error:#}")));
             }
             let lasted = watched_since.map(|start: Instant| start.elapsed());
             time::sleep(backoff.pause(lasted.unwrap_or_default())).await;
         }
     }
 
-    /// Stores changes that were planned at the revision `based_on`, unless that is out of date.
-    pub async fn commit(&self, based_on: i64, changes: &Changes) -> Result<Commit> {
-        let mut delivered = self.delivered.lock().await;
-        // Without a quorum this read fails, and so the outcome is certain.
+    pub async fn is_newest(&self, state: &State) -> Result<bool> {
         let (_, stored_head) = self.store.stored_head().await.context(NOT_STORED)?;
-        let is_current = |s: &Stack| s.head.revision == based_on && s.stored_head == stored_head;
-        let Some(old) = delivered.clone().filter(is_current) else {
-            return Ok(Commit::Conflict);
-        };
-        if changes.is_empty() {
-            return Ok(Commit::Committed { revision: based_on });
+        Ok(stored_head == state.edits.stored_head)
+    }
+
+    /// The state after `step`. `None` if `old` is out of date, and nothing was stored.
+    pub async fn commit(&self, old: &State, step: Step) -> Result<Option<State>> {
+        // Without a quorum this read fails, and so the outcome is certain.
+        if !self.is_newest(old).await? {
+            return Ok(None);
         }
-        let (base, changes) = (old.clone(), changes.clone());
-        let (new, bytes) = task::spawn_blocking(move || base.push(changes)).await??;
-        if !self.store.swap(&old, &new, &bytes).await? {
-            return Ok(Commit::Conflict);
+        let base = old.clone();
+        let commit = task::spawn_blocking(move || base.push(step)).await??;
+        if !self.store.swap(old, &commit).await? {
+            return Ok(None);
         }
-        let revision = delivered.insert(new).head.revision;
-        Ok(Commit::Committed { revision })
+        self.known.send_replace(commit.state.clone());
+        Ok(Some(commit.state))
     }
 
     async fn watch(
         &self,
-        updates: &mpsc::Sender<Update>,
+        updates: &watch::Sender<Update>,
         since: &mut Option<Instant>,
     ) -> Result<Infallible> {
         let revision = self.deliver(updates).await?;
@@ -86,35 +84,10 @@ impl SharedEdits {
     }
 
     /// Sends the newest state, and returns etcd's own revision of it.
-    async fn deliver(&self, updates: &mpsc::Sender<Update>) -> Result<i64> {
-        loop {
-            // Room is reserved first, since the daemon takes no updates while it commits.
-            let slot = updates.reserve().await?;
-            let old = self.delivered.lock().await.clone();
-            let (revision, new) = self.store.read(&old.clone().unwrap_or_default()).await?;
-            let (update, old, new) =
-                task::spawn_blocking(|| (update(old.as_ref(), &new), old, new)).await?;
-            let mut delivered = self.delivered.lock().await;
-            // One of our own commits may have overtaken the read.
-            if delivered.as_ref().map(|s| &s.head) == old.as_ref().map(|s| &s.head) {
-                *delivered = Some(new);
-                slot.send(update);
-                return Ok(revision);
-            }
-        }
-    }
-}
-
-fn update(old: Option<&Stack>, new: &Stack) -> Update {
-    let revision = new.head.revision;
-    match old.filter(|old| old.head.revision < revision || old.head == new.head) {
-        Some(old) => Update::Changed {
-            revision,
-            changes: new.changes_since(old),
-        },
-        None => Update::All {
-            revision,
-            edits: new.edits(),
-        },
+    async fn deliver(&self, updates: &watch::Sender<Update>) -> Result<i64> {
+        let (revision, state) = self.store.read(&self.known.subscribe()).await?;
+        self.known.send_replace(state.clone());
+        let _ = updates.send(Ok(state));
+        Ok(revision)
     }
 }

@@ -4,14 +4,13 @@
 //! writes a segment and then swaps the head, so it is atomic whatever its size. The new segment
 //! absorbs those of similar size, which keeps their number logarithmic and drops dead edits.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use dns_names::inventory::{Changes, Edit, Edits};
 use dns_wire::Name;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{self, Entries};
+use super::stored::{self, Entries, Value};
 
 const FORMAT: u32 = 1;
 const RECENT_COMMITS: usize = 64;
@@ -36,14 +35,24 @@ pub struct Label {
     crc32: u32,
 }
 
-/// All edits at one revision.
-#[derive(Clone, Default)]
-pub struct Stack {
+/// All edits, or all of their versions, at one revision.
+#[derive(Clone)]
+pub struct Stack<V> {
     pub head: Head,
     /// The head as etcd has it; `None` before the first commit.
     pub stored_head: Option<Vec<u8>>,
     /// In the order of `head.segments`.
-    pub segments: Vec<Arc<Entries>>,
+    pub segments: Vec<Arc<Entries<V>>>,
+}
+
+impl<V> Default for Stack<V> {
+    fn default() -> Self {
+        Self {
+            head: Head::default(),
+            stored_head: None,
+            segments: Vec::new(),
+        }
+    }
 }
 
 impl Head {
@@ -66,13 +75,21 @@ impl Head {
 
     /// Whether this head follows from the commit that made `other`, if it can still tell.
     pub fn includes(&self, other: &Self) -> Option<bool> {
-        let age = usize::try_from(self.revision.checked_sub(other.revision)?).ok()?;
-        Some(self.recent.get(age)? == other.recent.first()?)
+        self.includes_commit(other.revision, *other.recent.first()?)
+    }
+
+    pub fn includes_commit(&self, revision: i64, nonce: u32) -> Option<bool> {
+        let age = usize::try_from(self.revision.checked_sub(revision)?).ok()?;
+        Some(*self.recent.get(age)? == nonce)
+    }
+
+    pub fn recent(&self) -> &[u32] {
+        &self.recent
     }
 }
 
 impl Label {
-    pub fn decode(&self, bytes: &[u8]) -> Result<Arc<Entries>> {
+    pub fn decode<V: Value>(&self, bytes: &[u8]) -> Result<Arc<Entries<V>>> {
         ensure!(
             bytes.len() == self.bytes && crc32fast::hash(bytes) == self.crc32,
             "it is incomplete or damaged"
@@ -81,9 +98,9 @@ impl Label {
     }
 }
 
-impl Stack {
+impl<V: Value> Stack<V> {
     /// The stack after a commit, and the bytes of its last segment, which is the only new one.
-    pub fn push(&self, changes: Changes) -> Result<(Self, Vec<u8>)> {
+    pub fn push(&self, changes: Vec<(Name, Option<V>)>) -> Result<(Self, Vec<u8>)> {
         let (mut head, mut segments) = (self.head.clone(), self.segments.clone());
         let mut merged = Entries::from_iter(changes);
         while let Some(older) = segments.pop_if(|older| older.len() <= 2 * merged.len()) {
@@ -115,30 +132,49 @@ impl Stack {
         Ok((next, bytes))
     }
 
+    /// Stores the fields of `more` in the head too.
+    pub fn extend_head(&mut self, more: &impl Serialize) -> Result<()> {
+        #[derive(Serialize)]
+        struct Extended<'a, T> {
+            #[serde(flatten)]
+            head: &'a Head,
+            #[serde(flatten)]
+            more: T,
+        }
+        let head = &self.head;
+        self.stored_head = Some(serde_json::to_vec(&Extended { head, more })?);
+        Ok(())
+    }
+
     /// How many of the oldest segments are also those of `head`.
     pub fn shared_with(&self, head: &Head) -> usize {
         let pairs = self.head.segments.iter().zip(&head.segments);
         pairs.take_while(|(ours, theirs)| ours == theirs).count()
     }
 
-    /// What turns the edits of `other` into these.
-    pub fn changes_since(&self, other: &Self) -> Changes {
+    /// The names that may differ between the two, some more than once.
+    pub fn names_since<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Name> {
         let shared = self.shared_with(&other.head);
         let unshared = [self, other].map(|stack| stack.segments.iter().skip(shared));
-        let names = unshared.into_iter().flatten().flat_map(|s| s.keys());
-        let changed: Entries = names
+        unshared.into_iter().flatten().flat_map(|s| s.keys())
+    }
+
+    /// What turns the entries of `other` into these.
+    pub fn changes_since(&self, other: &Self) -> Vec<(Name, Option<V>)> {
+        let changed: Entries<V> = (self.names_since(other))
             .filter(|name| self.get(name) != other.get(name))
             .map(|name| (name.clone(), self.get(name).cloned()))
             .collect();
         changed.into_iter().collect()
     }
 
-    pub fn edits(&self) -> Edits {
+    pub fn entries(&self) -> HashMap<Name, V> {
         let all = self.changes_since(&Self::default()).into_iter();
-        all.filter_map(|(name, edit)| Some((name, edit?))).collect()
+        all.filter_map(|(name, value)| Some((name, value?)))
+            .collect()
     }
 
-    fn get(&self, name: &Name) -> Option<&Edit> {
+    pub fn get(&self, name: &Name) -> Option<&V> {
         let mut newest_first = self.segments.iter().rev();
         newest_first.find_map(|s| s.get(name))?.as_ref()
     }
@@ -146,6 +182,7 @@ impl Stack {
 
 #[cfg(test)]
 mod tests {
+    use dns_names::inventory::{Changes, Edit, Edits};
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
@@ -189,12 +226,12 @@ mod tests {
                 seen = stack.clone();
             }
         }
-        assert_eq!(stack.edits(), expected);
+        assert_eq!(stack.entries(), expected);
     }
 
     #[test]
     fn a_later_head_tells_which_of_two_rival_commits_won() {
-        let push = |stack: &Stack| stack.push(vec![change(1, Some(1))]).unwrap().0;
+        let push = |stack: &Stack<Edit>| stack.push(vec![change(1, Some(1))]).unwrap().0;
         let (winner, loser) = (push(&Stack::default()), push(&Stack::default()));
         let mut later = push(&winner);
         assert_eq!(later.head.includes(&winner.head), Some(true));
@@ -210,6 +247,6 @@ mod tests {
         assert!(error("hello").contains("another prefix"));
         let (stack, mut bytes) = Stack::default().push(vec![change(1, Some(1))]).unwrap();
         *bytes.last_mut().unwrap() ^= 1;
-        assert!(stack.head.segments[0].decode(&bytes).is_err());
+        assert!(stack.head.segments[0].decode::<Edit>(&bytes).is_err());
     }
 }
