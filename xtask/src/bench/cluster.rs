@@ -79,14 +79,22 @@ impl Cluster {
         self.files.path(name)
     }
 
+    /// For hosts drawn at random.
+    pub fn address_queries(&self, queries: usize) -> impl Iterator<Item = Vec<u8>> {
+        let mut rng = StdRng::seed_from_u64(3);
+        (0..queries).map(move |_| {
+            let name = self.full_name(rng.random_range(0..self.names.len()));
+            query(rng.random(), &name, 1)
+        })
+    }
+
     /// 40% A, 40% AAAA without data, 10% PTR and 10% NXDOMAIN, for hosts drawn at random.
     /// Each burst holds queries of one length.
-    pub fn job_start_mix(&self) -> Vec<Vec<u8>> {
-        const QUERIES: usize = 1 << 20;
+    pub fn job_start_mix(&self, queries: usize) -> Vec<Vec<u8>> {
         let rng = &mut StdRng::seed_from_u64(2);
         let mut open: HashMap<usize, Vec<u8>> = HashMap::new();
         let mut bursts = Vec::new();
-        for _ in 0..QUERIES {
+        for _ in 0..queries {
             let index = rng.random_range(0..self.names.len());
             let [_, b, c, d] = Self::address(index).octets();
             let (name, record_type) = match rng.random_range(0..10) {
@@ -95,12 +103,7 @@ impl Cluster {
                 8 => (format!("{d}.{c}.{b}.{REVERSE_ZONE}"), 12),
                 _ => (format!("{}.{DOMAIN}", self.full_name(index)), 1),
             };
-            let mut query = vec![rng.random(), rng.random(), 1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
-            for label in name.split('.') {
-                query.push(label.len() as u8);
-                query.extend_from_slice(label.as_bytes());
-            }
-            query.extend_from_slice(&[0, 0, record_type, 0, 1]);
+            let query = query(rng.random(), &name, record_type);
             let burst = open.entry(query.len()).or_default();
             burst.extend_from_slice(&query);
             if burst.len() == BURST * query.len() {
@@ -110,4 +113,16 @@ impl Cluster {
         bursts.shuffle(rng);
         bursts
     }
+}
+
+pub fn wire(name: &str) -> Vec<u8> {
+    let labels = name.split('.').chain([""]);
+    labels
+        .flat_map(|label| [label.len() as u8].into_iter().chain(label.bytes()))
+        .collect()
+}
+
+fn query(id: [u8; 2], name: &str, record_type: u8) -> Vec<u8> {
+    let header = [1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
+    [&id[..], &header, &wire(name), &[0, record_type, 0, 1]].concat()
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use aya::{
     Ebpf,
-    programs::{TestRun, TestRunOptions, Xdp, loaded_programs},
+    programs::{TestRun, TestRunOptions, Xdp},
 };
-use aya_obj::programs::XdpAttachType;
 
 use super::{
     Bench,
@@ -46,7 +45,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     ]
     .map(|(hosts, naming, kinds)| {
         let cluster = Cluster::new(hosts, naming);
-        (cluster.job_start_mix(), cluster, kinds)
+        (cluster.job_start_mix(1 << 20), cluster, kinds)
     });
     let mut contestants = vec![Contestant::start(bench, None, &fields[0].1, &fields[0].0)?];
     for (bursts, cluster, kinds) in &fields {
@@ -169,12 +168,7 @@ fn tabulate(contestants: &[Contestant<'_>], report: &mut Report) -> Result<()> {
 
 fn other_traffic(bench: &Bench, server: &Server, report: &mut Report) -> Result<()> {
     const REPEATS: u32 = 5_000_000;
-    let ids = server.descriptor_fields("prog_type:", "prog_id:")?;
-    let info = loaded_programs()
-        .flatten()
-        .find(|info| ids.contains(&info.id().into()) && info.name_as_str() == Some("fabricdns_xdp"))
-        .context("fabricdns has no XDP program")?;
-    let ours = Xdp::from_program_info(info, "fabricdns_xdp".into(), XdpAttachType::Interface)?;
+    let ours = server.xdp_program()?;
     let mut baselines = Ebpf::load(&bench.baselines)?;
     let empty = link::load(&mut baselines, "empty")?;
     report.table(

@@ -5,6 +5,7 @@ mod cost;
 mod job;
 mod link;
 mod operations;
+mod program;
 mod report;
 mod server;
 
@@ -40,6 +41,8 @@ pub struct Options {
 enum Part {
     /// CPU per answer, memory, and the cost to other traffic
     Cost,
+    /// The time inside the XDP program
+    Program,
     /// Starting, and adding a host
     Operations,
     /// A job start through glibc
@@ -50,6 +53,7 @@ enum Part {
 struct Bench {
     program: PathBuf,
     baselines: Vec<u8>,
+    replay: Vec<u8>,
     rounds: usize,
     server_core: usize,
     client_core: usize,
@@ -79,6 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
     let bench = Bench {
         program: target.join("release/fabricdns"),
         baselines: fs::read(target.join("programs/bpfel-unknown-none/bpf/baselines"))?,
+        replay: fs::read(target.join("programs/bpfel-unknown-none/bpf/replay"))?,
         rounds: options.rounds.into(),
         server_core: cores[0],
         client_core: cores[1],
@@ -87,6 +92,9 @@ pub fn run(options: &Options) -> Result<()> {
     let wants = |part| options.parts.is_empty() || options.parts.contains(&part);
     if wants(Part::Cost) {
         cost::measure(&bench, &mut report)?;
+    }
+    if wants(Part::Program) {
+        program::measure(&bench, &mut report)?;
     }
     if wants(Part::Operations) {
         operations::measure(&bench, &mut report)?;

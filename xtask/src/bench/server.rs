@@ -8,6 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use aya::programs::{Xdp, loaded_programs};
+use aya_obj::programs::XdpAttachType;
 use fabricdns_tests::{
     Client, Machine, Process, Reply, Run, Scratch, eventually_within, find_tool, question, tool,
 };
@@ -217,7 +219,7 @@ impl Server {
     }
 
     /// The values of a field in what the kernel says of its descriptors of one kind.
-    pub fn descriptor_fields(&self, kind: &str, field: &str) -> Result<Vec<u64>> {
+    fn descriptor_fields(&self, kind: &str, field: &str) -> Result<Vec<u64>> {
         let entries = fs::read_dir(format!("/proc/{}/fdinfo", self.process.pid()))?.flatten();
         let texts = entries.filter_map(|entry| fs::read_to_string(entry.path()).ok());
         Ok(texts
@@ -226,13 +228,38 @@ impl Server {
             .collect())
     }
 
+    pub fn xdp_program(&self) -> Result<Xdp> {
+        const NAME: &str = "fabricdns_xdp";
+        let ids = self.descriptor_fields("prog_type:", "prog_id:")?;
+        let info = loaded_programs()
+            .flatten()
+            .find(|info| ids.contains(&info.id().into()) && info.name_as_str() == Some(NAME))
+            .context("fabricdns has no XDP program")?;
+        Ok(Xdp::from_program_info(
+            info,
+            NAME.into(),
+            XdpAttachType::Interface,
+        )?)
+    }
+
+    pub fn kernel_answers(&self) -> Result<u64> {
+        let status: serde_json::Value =
+            serde_json::from_slice(&self.cli("status --json").output()?.stdout)?;
+        status["queries"]["kernel"]
+            .as_u64()
+            .context("the status has no count of kernel answers")
+    }
+
+    pub fn map_bytes(&self) -> Result<u64> {
+        Ok(self
+            .descriptor_fields("map_type:", "memlock:")?
+            .iter()
+            .sum())
+    }
+
     /// Its resident set and its BPF maps, in bytes.
     pub fn memory(&self) -> Result<u64> {
-        Ok(resident_bytes(self.process.pid())?
-            + self
-                .descriptor_fields("map_type:", "memlock:")?
-                .iter()
-                .sum::<u64>())
+        Ok(resident_bytes(self.process.pid())? + self.map_bytes()?)
     }
 }
 
