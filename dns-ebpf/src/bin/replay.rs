@@ -9,7 +9,7 @@ use aya_ebpf::{
     macros::{btf_map, xdp},
     programs::XdpContext,
 };
-use dns_ebpf::bytes::{Bytes, Packet, bounded};
+use dns_ebpf::bytes::{Bytes, Packet, WORD, bounded, opaque};
 
 const FRAME_COUNT: usize = 1 << 17;
 /// Ethernet, IPv4, UDP and the header of the message.
@@ -67,7 +67,9 @@ fn plain(context: XdpContext) -> u32 {
 
 #[inline(always)]
 fn answer(context: &XdpContext) -> Option<()> {
-    let mut name = [0; NAME];
+    // In words: the BPF target's `memset` goes byte by byte.
+    let mut words = [0; NAME / WORD].map(opaque);
+    let name: &mut [u8; NAME] = bytemuck::cast_mut(&mut words);
     let (start, end) = (context.data() + HEADERS, context.data_end());
     for (at, byte) in name.iter_mut().enumerate() {
         if start + at + 1 > end {
@@ -80,7 +82,7 @@ fn answer(context: &XdpContext) -> Option<()> {
         }
     }
     // SAFETY: nothing writes to the map during a run.
-    let address = *unsafe { ADDRESSES.get(name) }?;
+    let address = *unsafe { ADDRESSES.get(&*name) }?;
     let mut record = [0x0100_0cc0, 0x0000_0100, 0x0400_2c01, address];
     // SAFETY: this is the context, and the record has sixteen bytes.
     let (len, failure) = unsafe {

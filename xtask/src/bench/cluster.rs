@@ -88,31 +88,35 @@ impl Cluster {
         })
     }
 
-    /// 40% A, 40% AAAA without data, 10% PTR and 10% NXDOMAIN, for hosts drawn at random.
-    /// Each burst holds queries of one length.
+    /// For hosts drawn at random: 25 A to 12 AAAA without data to one PTR, as `srun` and `mpirun` ask.
     pub fn job_start_mix(&self, queries: usize) -> Vec<Vec<u8>> {
         let rng = &mut StdRng::seed_from_u64(2);
-        let mut open: HashMap<usize, Vec<u8>> = HashMap::new();
-        let mut bursts = Vec::new();
-        for _ in 0..queries {
+        bursts((0..queries).map(|_| {
             let index = rng.random_range(0..self.names.len());
             let [_, b, c, d] = Self::address(index).octets();
-            let (name, record_type) = match rng.random_range(0..10) {
-                0..4 => (self.full_name(index), 1),
-                4..8 => (self.full_name(index), 28),
-                8 => (format!("{d}.{c}.{b}.{REVERSE_ZONE}"), 12),
-                _ => (format!("{}.{DOMAIN}", self.full_name(index)), 1),
+            let (name, record_type) = match rng.random_range(0..38) {
+                0..25 => (self.full_name(index), 1),
+                25..37 => (self.full_name(index), 28),
+                _ => (format!("{d}.{c}.{b}.{REVERSE_ZONE}"), 12),
             };
-            let query = query(rng.random(), &name, record_type);
-            let burst = open.entry(query.len()).or_default();
-            burst.extend_from_slice(&query);
-            if burst.len() == BURST * query.len() {
-                bursts.push(std::mem::take(burst));
-            }
-        }
-        bursts.shuffle(rng);
-        bursts
+            query(rng.random(), &name, record_type)
+        }))
     }
+}
+
+/// Each burst holds queries of one length. Those that fill no burst are left out.
+pub fn bursts(queries: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
+    let mut open: HashMap<usize, Vec<u8>> = HashMap::new();
+    let mut bursts = Vec::new();
+    for query in queries {
+        let burst = open.entry(query.len()).or_default();
+        burst.extend_from_slice(&query);
+        if burst.len() == BURST * query.len() {
+            bursts.push(std::mem::take(burst));
+        }
+    }
+    bursts.shuffle(&mut StdRng::seed_from_u64(4));
+    bursts
 }
 
 pub fn wire(name: &str) -> Vec<u8> {
@@ -122,7 +126,7 @@ pub fn wire(name: &str) -> Vec<u8> {
         .collect()
 }
 
-fn query(id: [u8; 2], name: &str, record_type: u8) -> Vec<u8> {
+pub fn query(id: [u8; 2], name: &str, record_type: u8) -> Vec<u8> {
     let header = [1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
     [&id[..], &header, &wire(name), &[0, record_type, 0, 1]].concat()
 }

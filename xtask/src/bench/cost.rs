@@ -1,7 +1,5 @@
 //! CPU per answer, memory, and what the program costs traffic that is not DNS.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use aya::{
     Ebpf,
@@ -11,163 +9,213 @@ use aya::{
 use super::{
     Bench,
     cluster::{Cluster, Naming},
+    contestant::{Contestant, take_turns},
+    kind::Kind,
     link::{self, Link},
-    report::{Report, Samples, thousands},
-    server::{Kind, Server},
+    report::{Report, Samples, mebibytes, thousands},
+    server::Server,
+    targets::Target,
 };
 
-const ROUND: Duration = Duration::from_millis(300);
-const XDP: Kind = Kind::Fabricdns("native");
+const TC: Kind = Kind::Fabricdns("tc");
 
-struct Contestant<'a> {
-    /// `None` for the reflector.
-    kind: Option<Kind>,
-    cluster: &'a Cluster,
-    bursts: &'a [Vec<u8>],
-    server: Option<Server>,
-    link: Link,
-    nanoseconds: Samples,
+#[derive(Clone, Copy, PartialEq)]
+enum Responder {
+    XdpReflector,
+    TcReflector,
+    Server(Kind),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Row {
+    responder: Responder,
+    hosts: usize,
+    naming: Naming,
 }
 
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
-    let peers = [
-        Kind::Knot,
-        Kind::Dnsmasq,
-        Kind::CoreDns { cache: false },
-        Kind::CoreDns { cache: true },
+    let servers = |kinds: &[Kind]| -> Vec<_> {
+        let available = bench.available(kinds).into_iter();
+        available.map(Responder::Server).collect()
+    };
+    // A reflector takes its turn next to the mode that is compared with it.
+    let everyone = [
+        vec![Responder::XdpReflector],
+        servers(&[Kind::XDP, Kind::EARLIER_XDP]),
+        vec![Responder::TcReflector],
+        servers(&[
+            TC,
+            Kind::Fabricdns("userspace"),
+            Kind::Earlier("userspace"),
+            Kind::Knot,
+            Kind::CoreDns,
+        ]),
     ];
-    let ours = [XDP, Kind::Fabricdns("tc"), Kind::Fabricdns("userspace")];
+    let rivals = servers(&[Kind::XDP, Kind::EARLIER_XDP, Kind::Knot]);
     let fields = [
-        (100_000, Naming::Numbered, [&ours[..], &peers].concat()),
-        (1_000_000, Naming::Numbered, vec![XDP]),
-        (100_000, Naming::Irregular, vec![XDP, Kind::Knot]),
-        (1_000_000, Naming::Irregular, vec![XDP]),
+        (100_000, Naming::Numbered, everyone.concat()),
+        (100_000, Naming::Irregular, rivals),
+        (1_000_000, Naming::Irregular, servers(&[Kind::XDP])),
     ]
-    .map(|(hosts, naming, kinds)| {
-        let cluster = Cluster::new(hosts, naming);
-        (cluster.job_start_mix(1 << 20), cluster, kinds)
+    .map(|(hosts, naming, responders)| {
+        let cluster = Cluster::new(bench.size(hosts), naming);
+        (
+            cluster.job_start_mix(bench.size(1 << 20)),
+            cluster,
+            responders,
+        )
     });
-    let mut contestants = vec![Contestant::start(bench, None, &fields[0].1, &fields[0].0)?];
-    for (bursts, cluster, kinds) in &fields {
-        for &kind in kinds.iter().filter(|kind| kind.is_installed()) {
-            contestants.push(Contestant::start(bench, Some(kind), cluster, bursts)?);
+    let mut contestants = Vec::new();
+    for (bursts, cluster, responders) in &fields {
+        for &responder in responders {
+            let row = Row {
+                responder,
+                hosts: cluster.names.len(),
+                naming: cluster.naming,
+            };
+            contestants.push((row, start(bench, responder, cluster, bursts)?));
         }
     }
-    // The first round only warms up.
-    for round in 0..=bench.rounds {
-        for contestant in &mut contestants {
-            let threads = contestant
-                .server
-                .as_ref()
-                .map_or(Ok(Vec::new()), Server::threads)?;
-            let cost = contestant
-                .link
-                .round(bench, contestant.bursts, &threads, ROUND)?;
-            contestant.nanoseconds.0.extend((round > 0).then_some(cost));
+    take_turns(bench, &mut contestants)?;
+    let results = Results(&contestants);
+    results.tabulate(report)?;
+    for peer in [Kind::Knot, Kind::CoreDns] {
+        if peer.program(bench).is_none() {
+            report.note(format!("{} is not installed.", peer.label()));
         }
     }
-    tabulate(&contestants, report)?;
-    for peer in peers.iter().filter(|peer| !peer.is_installed()) {
-        report.row(&[&peer.label(), "", "not measured: not installed", "", "", ""]);
-    }
-    let xdp = contestants
-        .iter()
-        .find(|c| c.kind == Some(XDP))
-        .and_then(|c| c.server.as_ref());
+    results.record_targets(report)?;
+    let xdp = results.find(Responder::Server(Kind::XDP), Naming::Numbered);
+    let xdp = xdp.and_then(|contestant| contestant.server.as_ref());
     other_traffic(bench, xdp.context("fabricdns did not run")?, report)
 }
 
-impl<'a> Contestant<'a> {
-    fn start(
-        bench: &Bench,
-        kind: Option<Kind>,
-        cluster: &'a Cluster,
-        bursts: &'a [Vec<u8>],
-    ) -> Result<Self> {
-        let mut link = Link::new(bench)?;
-        let server = match kind {
-            None => link.attach_reflector().map(|()| None)?,
-            Some(kind) => {
-                let mut server =
-                    Server::spawn(bench, kind, cluster, link.site(Some(bench.server_core)));
-                server.check(kind, &link.client(), cluster)?;
-                Some(server)
+fn start<'a>(
+    bench: &Bench,
+    responder: Responder,
+    cluster: &Cluster,
+    bursts: &'a [Vec<u8>],
+) -> Result<Contestant<'a>> {
+    let mut link = Link::new(bench)?;
+    let server = match responder {
+        Responder::XdpReflector => link.attach_reflector().map(|()| None)?,
+        Responder::TcReflector => link.attach_tc_reflector().map(|()| None)?,
+        Responder::Server(kind) => {
+            let mut server =
+                Server::spawn(bench, kind, cluster, link.site(Some(bench.server_core)));
+            server.check(kind, &link.client(), cluster)?;
+            // The replies of tc come by the egress too, but are made to cross the link as XDP's are.
+            if kind != TC {
+                link.count_at_egress()?;
             }
-        };
-        Ok(Self {
-            kind,
-            cluster,
-            bursts,
-            server,
-            link,
-            nanoseconds: Samples::default(),
-        })
+            Some(server)
+        }
+    };
+    Ok(Contestant::new(server, link, bursts))
+}
+
+impl Responder {
+    fn label(self) -> String {
+        match self {
+            Self::XdpReflector => "Bare XDP reflector".into(),
+            Self::TcReflector => "Bare tc reflector".into(),
+            Self::Server(kind) => kind.label(),
+        }
     }
 
-    fn label(&self) -> String {
-        self.kind.map_or("Bare XDP reflector".into(), Kind::label)
+    /// The reflector on the same hook.
+    fn floor(self) -> Option<Self> {
+        match self {
+            Self::Server(Kind::XDP | Kind::EARLIER_XDP) => Some(Self::XdpReflector),
+            Self::Server(TC) => Some(Self::TcReflector),
+            _ => None,
+        }
     }
 }
 
-fn tabulate(contestants: &[Contestant<'_>], report: &mut Report) -> Result<()> {
-    let reflector = &contestants[0];
-    report.table(
-        "CPU per answer",
-        &[
-            "Server",
-            "Hosts",
-            "µs per answer",
-            "Times the reflector",
-            "Times better than Knot",
-            "Memory, MiB",
-        ],
-    );
-    for contestant in contestants {
-        let cost = &contestant.nanoseconds;
-        let is_rival = |c: &&Contestant<'_>| {
-            c.kind == Some(Kind::Knot) && std::ptr::eq(c.cluster, contestant.cluster)
-        };
-        let knot = contestants.iter().find(is_rival);
-        let memory = contestant.server.as_ref().map(Server::memory).transpose()?;
-        let naming = if contestant.cluster.naming == Naming::Irregular {
-            " irregular"
-        } else {
-            ""
-        };
-        report.row(&[
-            &contestant.label(),
-            &format!("{}{naming}", thousands(contestant.cluster.names.len())),
-            &cost.scaled(1e-3).to_string(),
-            &cost.over(&reflector.nanoseconds).to_string(),
-            &knot.map_or(String::new(), |knot| {
-                knot.nanoseconds.over(cost).to_string()
-            }),
-            &memory.map_or(String::new(), |bytes| (bytes >> 20).to_string()),
-        ]);
-    }
-    let headline = contestants
-        .iter()
-        .filter(|c| std::ptr::eq(c.cluster, reflector.cluster));
-    let bars: Vec<_> = headline
-        .map(|c| (c.label(), 1e6 / c.nanoseconds.median()))
-        .collect();
-    report.chart(
-        "Thousands of answers for one second of server CPU, 100,000 hosts",
-        &bars,
-    )?;
+struct Results<'a>(&'a [(Row, Contestant<'a>)]);
 
-    let sizes: Vec<_> = contestants.iter().filter(|c| c.kind == Some(XDP)).collect();
-    for (pair, naming) in sizes.chunks(2).zip(["numbered", "irregular"]) {
-        let growth = pair[1].nanoseconds.over(&pair[0].nanoseconds);
-        report.note(format!(
-            "With {naming} names, 1,000,000 hosts cost {growth} times what 100,000 do."
-        ));
+impl Results<'_> {
+    /// Among those of the usual size, which is the first row's.
+    fn find(&self, responder: Responder, naming: Naming) -> Option<&Contestant<'_>> {
+        let wanted = Row {
+            responder,
+            naming,
+            hosts: self.0[0].0.hosts,
+        };
+        let found = self.0.iter().find(|(row, _)| *row == wanted);
+        found.map(|(_, contestant)| contestant)
     }
-    Ok(())
+
+    fn over_floor(&self, responder: Responder, cost: &Samples) -> Option<Samples> {
+        let floor = self.find(responder.floor()?, Naming::Numbered)?;
+        Some(cost.over(&floor.nanoseconds))
+    }
+
+    fn tabulate(&self, report: &mut Report) -> Result<()> {
+        report.table(
+            "CPU per answer",
+            &[
+                "Server",
+                "Hosts",
+                "µs per answer",
+                "Times its reflector",
+                "Times better than Knot",
+                "Memory, MiB",
+            ],
+        );
+        let usual = self.0[0].0.hosts;
+        let cell = |ratio: Option<Samples>| ratio.map_or(String::new(), |ratio| ratio.to_string());
+        let mut bars = Vec::new();
+        for (row, contestant) in self.0 {
+            let cost = &contestant.nanoseconds;
+            let knot = self.find(Responder::Server(Kind::Knot), row.naming);
+            let knot = knot.filter(|_| row.hosts == usual);
+            let memory = contestant.server.as_ref().map(Server::memory).transpose()?;
+            let naming = match row.naming {
+                Naming::Numbered => "",
+                Naming::Irregular => " irregular",
+            };
+            report.row(&[
+                &row.responder.label(),
+                &format!("{}{naming}", thousands(row.hosts)),
+                &cost.scaled(1e-3).to_string(),
+                &cell(self.over_floor(row.responder, cost)),
+                &cell(knot.map(|knot| knot.nanoseconds.over(cost))),
+                &memory.map_or(String::new(), mebibytes),
+            ]);
+            if row.naming == Naming::Numbered {
+                bars.push((row.responder.label(), 1e6 / cost.median()));
+            }
+        }
+        let hosts = thousands(usual);
+        let title = format!("Thousands of answers for one second of server CPU, {hosts} hosts");
+        report.chart(&title, &bars)
+    }
+
+    fn record_targets(&self, report: &mut Report) -> Result<()> {
+        for (target, kind) in [(Target::XdpMix, Kind::XDP), (Target::TcMix, TC)] {
+            let responder = Responder::Server(kind);
+            let ours = self.find(responder, Naming::Numbered);
+            let ratio = ours.and_then(|ours| self.over_floor(responder, &ours.nanoseconds));
+            report.target(target, ratio.unwrap_or_default());
+        }
+        let server = |kind| {
+            (self
+                .find(Responder::Server(kind), Naming::Irregular)?
+                .server)
+                .as_ref()
+        };
+        if let Some((ours, knot)) = server(Kind::XDP).zip(server(Kind::Knot)) {
+            let ratio = ours.memory()? as f64 / knot.memory()? as f64;
+            report.target(Target::Memory, Samples(vec![ratio]));
+        }
+        Ok(())
+    }
 }
 
 fn other_traffic(bench: &Bench, server: &Server, report: &mut Report) -> Result<()> {
-    const REPEATS: u32 = 5_000_000;
+    const REPEATS: u32 = 2_000_000;
     let ours = server.xdp_program()?;
     let mut baselines = Ebpf::load(&bench.baselines)?;
     let empty = link::load(&mut baselines, "empty")?;

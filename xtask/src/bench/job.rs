@@ -18,18 +18,19 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use super::{
     Bench,
     cluster::{Cluster, DOMAIN, Naming},
+    kind::Kind,
     pin,
     report::{Report, Samples, thousands},
-    server::{ADDRESS, Kind, Server, Site},
+    server::{ADDRESS, Server, Site},
 };
 
 const NODES: u8 = 64;
-const PEERS: usize = 1000;
+const PEERS: usize = 500;
 const BUSY_THREADS: usize = 8;
 const ROUNDS: usize = 3;
 const RESOLVER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A start is cut off after this long, and not tried again.
-const START_TIMEOUT: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The starts of one way to resolve, on an idle or on a busy head node.
 #[derive(Default)]
@@ -43,22 +44,16 @@ struct Starts {
 }
 
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
-    let cluster = Cluster::new(100_000, Naming::Numbered);
+    let cluster = Cluster::new(bench.size(100_000), Naming::Numbered);
     let lab = Lab::with_nodes(NODES);
     steer(bench, &lab)?;
-    let servers = [
-        Kind::Fabricdns("native"),
-        Kind::Knot,
-        Kind::Dnsmasq,
-        Kind::CoreDns { cache: false },
-    ];
+    let servers = bench.available(&[Kind::XDP, Kind::Knot, Kind::Dnsmasq, Kind::CoreDns]);
     // `None` is a hosts file on every node.
     let ways = servers.into_iter().map(Some).chain([None]);
     let mut results: Vec<_> = ways.map(|kind| (kind, <[Starts; 2]>::default())).collect();
     for _ in 0..bench.rounds.min(ROUNDS) {
         for (kind, starts) in &mut results {
-            if kind.is_none_or(Kind::is_installed) && starts.iter().any(|s| s.cut_off_at.is_none())
-            {
+            if starts.iter().any(|s| s.cut_off_at.is_none()) {
                 take_turn(bench, &lab, &cluster, *kind, starts)?;
             }
         }
@@ -75,6 +70,9 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         report.table(&format!("Job start, {state} head node"), &columns);
         for (kind, starts) in &results {
             let starts = &starts[index];
+            if starts.seconds.0.is_empty() {
+                continue;
+            }
             let wall = match starts.cut_off_at {
                 Some(done) => format!(
                     "cut off at {START_TIMEOUT:?}, after {} look-ups",
@@ -126,16 +124,16 @@ fn take_turn(
         node.write_etc("resolv.conf", &resolver);
     }
     let site = Site {
-        machine: &lab.head,
-        interface: "eth0",
         core: Some(bench.server_core),
+        ..Site::head(lab)
     };
     let mut server = kind.map(|kind| (kind, Server::spawn(bench, kind, cluster, site)));
     if let Some((kind, server)) = &mut server {
         server.check(*kind, &lab.client(), cluster)?;
     }
     for (starts, busy_threads) in starts.iter_mut().zip([0, BUSY_THREADS]) {
-        if starts.cut_off_at.is_none() {
+        // A hosts file does not depend on the head node.
+        if starts.cut_off_at.is_none() && (kind.is_some() || busy_threads == 0) {
             while_busy(bench, busy_threads, || {
                 start_job(bench, lab, cluster, starts)
             })?;
@@ -173,12 +171,13 @@ fn while_busy(bench: &Bench, threads: usize, work: impl FnOnce() -> Result<()>) 
 }
 
 fn start_job(bench: &Bench, lab: &Lab, cluster: &Cluster, starts: &mut Starts) -> Result<()> {
+    let count = bench.size(PEERS);
     let line = Barrier::new(lab.nodes.len() + 1);
     let resolve_peers = |seed: u64, node: &Machine| {
         node.enter(|| {
             let pinned = pin(0, bench.client_core);
             let rng = &mut StdRng::seed_from_u64(seed);
-            let peers: Vec<_> = (0..PEERS)
+            let peers: Vec<_> = (0..count)
                 .map(|_| rng.random_range(0..cluster.names.len()))
                 .collect();
             line.wait();
@@ -207,7 +206,7 @@ fn start_job(bench: &Bench, lab: &Lab, cluster: &Cluster, starts: &mut Starts) -
     });
     let lookups = lookups?.concat();
     starts.seconds.0.push(elapsed.as_secs_f64());
-    starts.cut_off_at = (lookups.len() < PEERS * lab.nodes.len()).then_some(lookups.len());
+    starts.cut_off_at = (lookups.len() < count * lab.nodes.len()).then_some(lookups.len());
     for (time, is_right) in lookups {
         starts.milliseconds.0.push(time.as_secs_f64() * 1e3);
         starts.timeouts += usize::from(time >= RESOLVER_TIMEOUT);

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use aya::{
     Ebpf,
     maps::PerCpuArray,
-    programs::{Xdp, XdpMode},
+    programs::{SchedClassifier, TcAttachType, Xdp, XdpMode},
 };
 use fabricdns_tests::{Client, Machine, connect};
 use nix::sys::socket::{setsockopt, sockopt::UdpGsoSegment};
@@ -25,7 +25,7 @@ use super::{
     server::{ADDRESS, Site},
 };
 
-/// The `counter` program takes replies to this port.
+/// The counting programs take replies to this port.
 const LOAD_PORT: u16 = 5300;
 /// Queries in flight. They fit in the link's ring and in a default socket buffer, so that no
 /// server spends time on queries that are then dropped.
@@ -81,6 +81,24 @@ impl Link {
         let reflector = load(&mut self.baselines, "reflector")?;
         self.head
             .enter(|| reflector.attach(&self.interface, XdpMode::Driver))?;
+        Ok(())
+    }
+
+    pub fn attach_tc_reflector(&mut self) -> Result<()> {
+        self.attach_classifier("tc_reflector", TcAttachType::Ingress)
+    }
+
+    /// Counts and drops the load's replies as they leave the server. Those of XDP do not come by there.
+    pub fn count_at_egress(&mut self) -> Result<()> {
+        self.attach_classifier("egress_counter", TcAttachType::Egress)
+    }
+
+    fn attach_classifier(&mut self, name: &str, hook: TcAttachType) -> Result<()> {
+        let program = self.baselines.program_mut(name);
+        let program: &mut SchedClassifier = program.context("no such program")?.try_into()?;
+        program.load()?;
+        (self.head.enter(|| program.attach(&self.interface, hook)))
+            .context("cannot attach with tcx, which needs Linux 6.6")?;
         Ok(())
     }
 
@@ -146,7 +164,8 @@ impl Link {
         }
     }
 
-    fn replies(&self) -> Result<u64> {
+    /// All that were counted so far.
+    pub fn replies(&self) -> Result<u64> {
         let map = self.baselines.map("REPLIES").context("no reply counter")?;
         Ok(PerCpuArray::<_, u64>::try_from(map)?
             .get(&0, 0)?

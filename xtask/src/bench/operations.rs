@@ -8,85 +8,92 @@ use fabricdns_tests::{Lab, Run};
 use super::{
     Bench,
     cluster::{Cluster, Naming},
-    report::{Report, Samples},
-    server::{Kind, Server, Site},
+    kind::Kind,
+    report::{Report, Samples, thousands},
+    server::{Server, Site},
+    targets::Target,
 };
 
-const FABRICDNS: Kind = Kind::Fabricdns("native");
-
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
-    let large = Cluster::new(1_000_000, Naming::Numbered);
+    let large = Cluster::new(bench.size(1_000_000), Naming::Numbered);
     starts(bench, &large, report)?;
     additions(bench, &large, report)
 }
 
-fn site(lab: &Lab) -> Site<'_> {
-    Site {
-        machine: &lab.head,
-        interface: "eth0",
-        core: None,
-    }
+/// The seconds until a server answers.
+#[derive(Default)]
+struct Starts {
+    at_all: Samples,
+    from_kernel: Samples,
 }
 
 fn starts(bench: &Bench, cluster: &Cluster, report: &mut Report) -> Result<()> {
-    let [mut ours, mut ready, mut knot] = [(); 3].map(|()| Samples::default());
+    let kinds = bench.available(&[Kind::XDP, Kind::EARLIER_XDP, Kind::Knot]);
+    let mut results: Vec<_> = kinds.into_iter().map(|k| (k, Starts::default())).collect();
     for _ in 0..bench.rounds.min(5) {
-        for kind in [FABRICDNS, Kind::Knot]
-            .into_iter()
-            .filter(|kind| kind.is_installed())
-        {
-            let lab = Lab::new();
+        for (kind, starts) in &mut results {
+            let lab = lab_where_only_xdp_hears_ipv6();
             let start = Instant::now();
-            let mut server = Server::spawn(bench, kind, cluster, site(&lab));
+            let mut server = Server::spawn(bench, *kind, cluster, Site::head(&lab));
             server.wait_for_answer(&lab.client(), cluster)?;
-            let samples = if kind == FABRICDNS {
-                &mut ours
-            } else {
-                &mut knot
-            };
-            samples.0.push(start.elapsed().as_secs_f64());
-            if kind == FABRICDNS {
-                server.wait_until_ready();
-                ready.0.push(start.elapsed().as_secs_f64());
+            starts.at_all.0.push(start.elapsed().as_secs_f64());
+            if kind.is_fabricdns() {
+                server.wait_for_answer(&lab.client6(), cluster)?;
+                starts.from_kernel.0.push(start.elapsed().as_secs_f64());
             }
         }
     }
+    let knot = results.iter().find(|(kind, _)| *kind == Kind::Knot);
+    let knot = knot.map(|knot| knot.1.at_all.clone()).unwrap_or_default();
     report.table(
-        "Starting with 1,000,000 hosts",
-        &["Until", "Seconds", "Times Knot"],
+        &format!("Starting with {} hosts", thousands(cluster.names.len())),
+        &["Server", "Until", "Seconds", "Times Knot"],
     );
-    for (label, samples) in [
-        ("fabricdns answers", &ours),
-        (
-            "fabricdns answers from the kernel, and `status` succeeds",
-            &ready,
-        ),
-        ("Knot answers", &knot),
-    ] {
-        report.row(&[
-            label,
-            &samples.to_string(),
-            &samples.over(&knot).to_string(),
-        ]);
+    for (kind, starts) in &results {
+        for (until, seconds) in [
+            ("it answers", &starts.at_all),
+            ("the kernel answers", &starts.from_kernel),
+        ] {
+            if !seconds.0.is_empty() {
+                let ratio = seconds.over(&knot).to_string();
+                report.row(&[&kind.label(), until, &seconds.to_string(), &ratio]);
+            }
+        }
     }
+    report.target(Target::Start, results[0].1.from_kernel.over(&knot));
     Ok(())
 }
 
+/// XDP comes before the firewall, so an answer over IPv6 shows that the kernel gave it.
+fn lab_where_only_xdp_hears_ipv6() -> Lab {
+    let lab = Lab::new();
+    for command in [
+        "add table ip6 bench",
+        "add chain ip6 bench input { type filter hook input priority 0 ; }",
+        "add rule ip6 bench input udp dport 53 drop",
+    ] {
+        lab.head.run(&format!("nft {command}"));
+    }
+    lab
+}
+
 fn additions(bench: &Bench, large: &Cluster, report: &mut Report) -> Result<()> {
-    let small = Cluster::new(10_000, Naming::Numbered);
+    let small = Cluster::new(bench.size(10_000), Naming::Numbered);
     let mut heads = Vec::new();
-    for cluster in [&small, large] {
-        let lab = Lab::new();
-        let mut server = Server::spawn(bench, FABRICDNS, cluster, site(&lab));
-        server.check(FABRICDNS, &lab.client(), cluster)?;
-        heads.push((server, lab, Samples::default()));
+    for kind in bench.available(&[Kind::XDP, Kind::EARLIER_XDP]) {
+        for cluster in [&small, large] {
+            let lab = Lab::new();
+            let mut server = Server::spawn(bench, kind, cluster, Site::head(&lab));
+            server.check(kind, &lab.client(), cluster)?;
+            heads.push(((kind, cluster), (server, lab), Samples::default()));
+        }
     }
     for number in 0..5 * bench.rounds {
         let add = format!(
             "host add extra{number} {}",
             Cluster::address(2_000_000 + number)
         );
-        for (server, _, milliseconds) in &mut heads {
+        for (_, (server, _), milliseconds) in &mut heads {
             let start = Instant::now();
             server.cli(&add).finish().success();
             milliseconds.0.push(start.elapsed().as_secs_f64() * 1e3);
@@ -94,14 +101,17 @@ fn additions(bench: &Bench, large: &Cluster, report: &mut Report) -> Result<()> 
     }
     report.table(
         "One `host add`",
-        &["Hosts", "Milliseconds", "Times the smaller"],
+        &["Server", "Hosts", "Milliseconds", "Times the smaller"],
     );
-    for (label, (_, _, samples)) in ["10,000", "1,000,000"].into_iter().zip(&heads) {
-        report.row(&[
-            label,
-            &samples.to_string(),
-            &samples.over(&heads[0].2).to_string(),
-        ]);
+    for sizes in heads.chunks(2) {
+        for ((kind, cluster), _, milliseconds) in sizes {
+            report.row(&[
+                &kind.label(),
+                &thousands(cluster.names.len()),
+                &milliseconds.to_string(),
+                &milliseconds.over(&sizes[0].2).to_string(),
+            ]);
+        }
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The time inside the XDP program, which sets the rate on a real card.
 
-use std::{fs, net::Ipv4Addr, time::Instant};
+use std::{fs, net::Ipv4Addr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use aya::{
@@ -8,15 +8,17 @@ use aya::{
     maps::{Array, HashMap, ProgramArray},
     programs::{ProgramFd, TestRun, TestRunOptions, Xdp},
 };
-use nix::net::if_::if_nametoindex;
+use nix::{net::if_::if_nametoindex, time::ClockId};
 
 use super::{
     Bench,
     cluster::{self, BURST, Cluster, Naming},
+    kind::Kind,
     link::{self, Link},
     pin,
-    report::{Report, thousands},
-    server::{ADDRESS, Kind, Server},
+    report::{Report, Samples, mebibytes, thousands},
+    server::{ADDRESS, Server},
+    targets::Target,
 };
 
 /// As many as the `replay` program stores. A round runs each once.
@@ -32,8 +34,9 @@ struct Replay<'a> {
 }
 
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
+    let hosts = bench.size(HOSTS);
     report.table(
-        &format!("Program time, {} hosts", thousands(HOSTS)),
+        &format!("Program time, {} hosts", thousands(hosts)),
         &[
             "Names",
             "`plain`, A, ns",
@@ -43,12 +46,12 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
             "Maps, MiB",
         ],
     );
-    for (naming, label) in [
-        (Naming::Numbered, "Numbered"),
-        (Naming::Irregular, "Irregular"),
+    for (naming, label, target) in [
+        (Naming::Numbered, "Numbered", Target::NumberedProgramTime),
+        (Naming::Irregular, "Irregular", Target::IrregularProgramTime),
     ] {
-        let (cluster, link) = (Cluster::new(HOSTS, naming), Link::new(bench)?);
-        let kind = Kind::Fabricdns("native");
+        let (cluster, link) = (Cluster::new(hosts, naming), Link::new(bench)?);
+        let kind = Kind::XDP;
         let mut server = Server::spawn(bench, kind, &cluster, link.site(None));
         server.check(kind, &link.client(), &cluster)?;
         let ours = server.xdp_program()?.fd()?.try_clone()?;
@@ -80,13 +83,15 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
             "fabricdns passed some of the queries"
         );
         let [floor, plain, ours, mix_floor, mixed] = least;
+        let ratio = (ours - floor) / (plain - floor);
+        report.target(target, Samples(vec![ratio]));
         report.row(&[
             label,
             &format!("{:.0}", plain - floor),
             &format!("{:.0}", ours - floor),
-            &format!("{:.2}", (ours - floor) / (plain - floor)),
+            &format!("{ratio:.2}"),
             &format!("{:.0}", mixed - mix_floor),
-            &format!("{:.1}", server.map_bytes()? as f64 / f64::from(1 << 20)),
+            &mebibytes(server.map_bytes()?),
         ]);
     }
     Ok(())
@@ -144,18 +149,23 @@ impl<'a> Replay<'a> {
             // A `struct xdp_md`, which puts the run on the served link.
             let (len, ifindex) = (self.first_frame.len(), if_nametoindex(site.interface)?);
             let context = [0, len as u32, 0, ifindex, 0, 0].map(u32::to_ne_bytes);
-            let start = Instant::now();
+            let start = thread_time()?;
             let result = replay.test_run(TestRunOptions {
                 data_in: Some(&self.first_frame),
                 ctx_in: Some(context.as_flattened()),
                 repeat: FRAMES as u32,
                 ..Default::default()
             })?;
-            let elapsed = start.elapsed();
+            let elapsed = thread_time()? - start;
             ensure!(result.return_value == XDP_TX, "a query was not answered");
             Ok(elapsed.as_nanos() as f64 / FRAMES as f64)
         })
     }
+}
+
+/// Unlike the wall clock, it stands still while other work has the core.
+fn thread_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
 
 /// From the link's client to the server, with both checksums.

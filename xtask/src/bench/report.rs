@@ -8,8 +8,15 @@ use std::{
 
 use anyhow::Result;
 
+use super::{
+    Bench,
+    targets::{TARGETS, Target},
+};
+
+const CHART: &str = "performance.svg";
+
 /// One value for each round.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Samples(pub Vec<f64>);
 
 impl Samples {
@@ -42,6 +49,9 @@ impl fmt::Display for Samples {
         }
         let [median, low, high] = [0.5, 0.0, 1.0].map(|share| self.quantile(share));
         let places = if median < 10.0 { 2 } else { 1 };
+        if self.0.len() == 1 {
+            return write!(f, "{median:.places$}");
+        }
         write!(f, "{median:.places$} ({low:.places$}–{high:.places$})")
     }
 }
@@ -53,19 +63,25 @@ pub fn thousands(number: usize) -> String {
     }
 }
 
-/// Prints as it grows, and is saved at the end.
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{:.1}", bytes as f64 / f64::from(1 << 20))
+}
+
+/// Prints as it grows, and ends with the table of targets.
 pub struct Report {
-    dir: PathBuf,
+    path: PathBuf,
     text: String,
     notes: Vec<String>,
+    ratios: Vec<(Target, Samples)>,
 }
 
 impl Report {
-    pub fn new(dir: PathBuf) -> Result<Self> {
+    pub fn new(bench: &Bench, path: PathBuf) -> Result<Self> {
         let mut report = Self {
-            dir,
+            path,
             text: String::new(),
             notes: Vec::new(),
+            ratios: Vec::new(),
         };
         let processors = fs::read_to_string("/proc/cpuinfo")?;
         let model = processors
@@ -73,10 +89,14 @@ impl Report {
             .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
         report.line(&format!(
-            "{}, Linux {}",
+            "{}, Linux {}. Rounds: {}.",
             model.map_or("Unknown processor", |m| m.1),
-            kernel.trim()
+            kernel.trim(),
+            bench.rounds
         ));
+        if bench.is_quick {
+            report.line("\nA quick run, with a twentieth of the hosts: its figures mean nothing.");
+        }
         Ok(report)
     }
 
@@ -96,6 +116,10 @@ impl Report {
         self.notes.push(note);
     }
 
+    pub fn target(&mut self, target: Target, ratio: Samples) {
+        self.ratios.push((target, ratio));
+    }
+
     fn flush_notes(&mut self) {
         for note in std::mem::take(&mut self.notes) {
             self.line(&format!("\n{note}"));
@@ -108,7 +132,7 @@ impl Report {
         self.text.push('\n');
     }
 
-    pub fn chart(&self, title: &str, bars: &[(String, f64)]) -> Result<()> {
+    pub fn chart(&mut self, title: &str, bars: &[(String, f64)]) -> Result<()> {
         let height = 50 + 28 * bars.len();
         let longest = bars.iter().map(|bar| bar.1).fold(0.0, f64::max);
         let mut svg = format!(
@@ -132,16 +156,37 @@ impl Report {
                  <text x='{end:.1}' y='{baseline}'>{value:.0}</text>"
             )?;
         }
-        Ok(fs::write(
-            self.dir.join("performance.svg"),
-            svg + "</svg>\n",
-        )?)
+        fs::write(self.path.with_file_name(CHART), svg + "</svg>\n")?;
+        self.note(format!("![{title}]({CHART})"));
+        Ok(())
     }
 
-    pub fn save(mut self) -> Result<()> {
+    pub fn save(&mut self) -> Result<()> {
         self.flush_notes();
-        fs::write(self.dir.join("report.md"), &self.text)?;
-        eprintln!("\nThe tables and the chart are in {}.", self.dir.display());
-        Ok(())
+        Ok(fs::write(&self.path, &self.text)?)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        eprintln!("\nThe tables are in {}.", self.path.display());
+        self.table(
+            "Targets",
+            &[
+                "At 100,000 hosts, unless stated",
+                "Target",
+                "Measured",
+                "Met",
+            ],
+        );
+        for (target, label, bound) in TARGETS {
+            let found = self.ratios.iter().find(|ratio| ratio.0 == target);
+            let ratio = found.map(|ratio| ratio.1.clone()).unwrap_or_default();
+            let verdict = match bound.is_met_by(ratio.median()) {
+                _ if ratio.0.is_empty() => "",
+                true => "yes",
+                false => "no",
+            };
+            self.row(&[label, &bound.to_string(), &ratio.to_string(), verdict]);
+        }
+        self.save()
     }
 }

@@ -1,6 +1,7 @@
-//! The name servers under test, each set up as its manual advises for this job.
+//! A running name server, and what can be read from it.
 
 use std::{
+    collections::HashMap,
     fs,
     net::Ipv4Addr,
     process::Command,
@@ -11,56 +12,19 @@ use anyhow::{Context, Result, ensure};
 use aya::programs::{Xdp, loaded_programs};
 use aya_obj::programs::XdpAttachType;
 use fabricdns_tests::{
-    Client, Machine, Process, Reply, Run, Scratch, eventually_within, find_tool, question, tool,
+    Client, Lab, Machine, Process, Reply, Run, Scratch, eventually_within, question, reverse_name,
 };
 use hickory_proto::{op::ResponseCode, rr::RecordType};
 use nix::unistd::Pid;
 
 use super::{
     Bench,
-    cluster::{Cluster, DOMAIN, REVERSE_ZONE},
+    cluster::{Cluster, DOMAIN},
+    kind::Kind,
 };
 
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 1);
 const LONGEST_START: Duration = Duration::from_secs(300);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    /// In this `--mode`.
-    Fabricdns(&'static str),
-    Knot,
-    Dnsmasq,
-    CoreDns {
-        cache: bool,
-    },
-}
-
-impl Kind {
-    pub fn label(self) -> String {
-        match self {
-            Self::Fabricdns("native") => "fabricdns, XDP".into(),
-            Self::Fabricdns(mode) => format!("fabricdns, {mode}"),
-            Self::Knot => "Knot".into(),
-            Self::Dnsmasq => "dnsmasq".into(),
-            Self::CoreDns { cache: false } => "CoreDNS".into(),
-            Self::CoreDns { cache: true } => "CoreDNS with cache".into(),
-        }
-    }
-
-    pub fn peer(self) -> Option<&'static str> {
-        match self {
-            Self::Fabricdns(_) => None,
-            Self::Knot => Some("knotd"),
-            Self::Dnsmasq => Some("dnsmasq"),
-            Self::CoreDns { .. } => Some("coredns"),
-        }
-    }
-
-    pub fn is_installed(self) -> bool {
-        self.peer()
-            .is_none_or(|program| find_tool(program).is_some())
-    }
-}
 
 /// Where a server runs.
 #[derive(Clone, Copy)]
@@ -71,6 +35,17 @@ pub struct Site<'a> {
     pub core: Option<usize>,
 }
 
+impl<'a> Site<'a> {
+    /// The lab's head node, with every core.
+    pub fn head(lab: &'a Lab) -> Self {
+        Self {
+            machine: &lab.head,
+            interface: "eth0",
+            core: None,
+        }
+    }
+}
+
 pub struct Server {
     pub process: Process,
     program: std::path::PathBuf,
@@ -79,8 +54,18 @@ pub struct Server {
 
 impl Server {
     pub fn spawn(bench: &Bench, kind: Kind, cluster: &Cluster, site: Site<'_>) -> Self {
+        Self::spawn_with(bench, kind, cluster, site, "")
+    }
+
+    pub fn spawn_with(
+        bench: &Bench,
+        kind: Kind,
+        cluster: &Cluster,
+        site: Site<'_>,
+        more_flags: &str,
+    ) -> Self {
         let files = Scratch::default();
-        let program = kind.peer().map_or_else(|| bench.program.clone(), tool);
+        let program = kind.program(bench).expect("only available servers run");
         let mut command = match site.core {
             Some(core) => {
                 let mut taskset = site.machine.command("taskset");
@@ -91,50 +76,11 @@ impl Server {
             }
             None => site.machine.command(&program),
         };
-        let dir = files.dir().display();
-        let [hosts, forward, reverse] =
-            ["hosts", DOMAIN, REVERSE_ZONE].map(|f| cluster.file(f).display().to_string());
-        let (flags, config) = match kind {
-            Kind::Fabricdns(mode) => (
-                format!(
-                    "serve --interface {} --mode {mode} --inventory {hosts} --state-dir {dir}/state \
-                     --socket {dir}/socket --config",
-                    site.interface
-                ),
-                "[reverse]\nsubnets = [\"10.0.0.0/8\"]\n".into(),
-            ),
-            Kind::Knot => (
-                "--config".into(),
-                format!(
-                    "server:\n  listen: {ADDRESS}@53\n  rundir: {dir}\n  udp-workers: 1\n  tcp-workers: 1\n\
-                     database:\n  storage: {dir}\n\
-                     template:\n  - id: default\n    journal-content: none\n    zonefile-sync: -1\n\
-                     zone:\n  - domain: {DOMAIN}\n    file: {forward}\n  - domain: {REVERSE_ZONE}\n    file: {reverse}\n"
-                ),
-            ),
-            Kind::Dnsmasq => (
-                "--no-daemon -C".into(),
-                // The cache size also sets the size of the hash table that holds the hosts.
-                format!(
-                    "no-resolv\nno-hosts\naddn-hosts={hosts}\nlocal=/{DOMAIN}/{REVERSE_ZONE}/\n\
-                     listen-address={ADDRESS}\nbind-interfaces\ncache-size=100000\n"
-                ),
-            ),
-            Kind::CoreDns { cache } => (
-                "-quiet -conf".into(),
-                format!(
-                    ". {{\n  bind {ADDRESS}\n  file {forward} {DOMAIN}\n  file {reverse} {REVERSE_ZONE}\n{}}}\n",
-                    if cache {
-                        "  cache {\n    success 500000\n    denial 500000 300 300\n  }\n"
-                    } else {
-                        ""
-                    }
-                ),
-            ),
-        };
+        let (flags, config) = kind.settings(cluster, site.interface, files.dir());
         command
             .args(flags.split_whitespace())
-            .arg(files.write("config", config));
+            .arg(files.write("config", config))
+            .args(more_flags.split_whitespace());
         Self {
             process: command.background(),
             program,
@@ -152,17 +98,29 @@ impl Server {
         command
     }
 
-    /// Returns as soon as it gives a right answer.
+    /// Returns as soon as it gives right answers from both zones.
     pub fn wait_for_answer(&mut self, client: &Client, cluster: &Cluster) -> Result<()> {
+        let last = cluster.names.len() - 1;
+        let (name, address) = (cluster.full_name(last), Cluster::address(last).to_string());
+        self.wait_for(client, &name, RecordType::A, &address)?;
+        self.wait_for(
+            client,
+            &reverse_name(&address),
+            RecordType::PTR,
+            &(name + "."),
+        )
+    }
+
+    pub fn wait_for(
+        &mut self,
+        client: &Client,
+        name: &str,
+        record_type: RecordType,
+        data: &str,
+    ) -> Result<()> {
         let client = client.with_timeout(Duration::from_millis(5));
-        let (query, start) = (
-            question(&cluster.full_name(0), RecordType::A),
-            Instant::now(),
-        );
-        while !client
-            .udp(&query)
-            .is_ok_and(|reply| reply.data() == [Cluster::address(0).to_string()])
-        {
+        let (query, start) = (question(name, record_type), Instant::now());
+        while !client.udp(&query).is_ok_and(|reply| reply.data() == [data]) {
             let is_alive = self.process.exit_status().is_none() && start.elapsed() < LONGEST_START;
             ensure!(
                 is_alive,
@@ -184,7 +142,7 @@ impl Server {
     /// Waits until it has finished starting, and checks a sample of every kind of answer.
     pub fn check(&mut self, kind: Kind, client: &Client, cluster: &Cluster) -> Result<()> {
         self.wait_for_answer(client, cluster)?;
-        if kind.peer().is_none() {
+        if kind.is_fabricdns() {
             self.wait_until_ready();
         }
         for index in (0..cluster.names.len()).step_by(cluster.names.len() / 50 + 1) {
@@ -218,19 +176,16 @@ impl Server {
             .collect())
     }
 
-    /// The values of a field in what the kernel says of its descriptors of one kind.
-    fn descriptor_fields(&self, kind: &str, field: &str) -> Result<Vec<u64>> {
+    /// What the kernel says of each of its descriptors.
+    fn descriptors(&self) -> Result<impl Iterator<Item = String>> {
         let entries = fs::read_dir(format!("/proc/{}/fdinfo", self.process.pid()))?.flatten();
-        let texts = entries.filter_map(|entry| fs::read_to_string(entry.path()).ok());
-        Ok(texts
-            .filter(|text| text.contains(kind))
-            .filter_map(|text| number_after(&text, field))
-            .collect())
+        Ok(entries.filter_map(|entry| fs::read_to_string(entry.path()).ok()))
     }
 
     pub fn xdp_program(&self) -> Result<Xdp> {
         const NAME: &str = "fabricdns_xdp";
-        let ids = self.descriptor_fields("prog_type:", "prog_id:")?;
+        let id = |text: String| number_after(&text, "prog_id:");
+        let ids: Vec<_> = self.descriptors()?.filter_map(id).collect();
         let info = loaded_programs()
             .flatten()
             .find(|info| ids.contains(&info.id().into()) && info.name_as_str() == Some(NAME))
@@ -251,10 +206,11 @@ impl Server {
     }
 
     pub fn map_bytes(&self) -> Result<u64> {
-        Ok(self
-            .descriptor_fields("map_type:", "memlock:")?
-            .iter()
-            .sum())
+        let size =
+            |text: String| number_after(&text, "map_id:").zip(number_after(&text, "memlock:"));
+        // By id, since a map may have several descriptors.
+        let maps: HashMap<_, _> = self.descriptors()?.filter_map(size).collect();
+        Ok(maps.values().sum())
     }
 
     /// Its resident set and its BPF maps, in bytes.

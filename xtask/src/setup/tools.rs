@@ -125,6 +125,7 @@ pub const FUZZ: &[Tool] = &[system("g++", "g++", "gcc-c++")];
 pub const BENCH: &[Tool] = &[
     unpacked("dnsmasq", &["dnsmasq-base"]),
     unpacked("knotd", &["knot"]),
+    unpacked("unbound", &["unbound"]),
     conda("coredns", "coredns"),
 ];
 
