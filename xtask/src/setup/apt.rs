@@ -35,7 +35,8 @@ impl Package {
 
     fn names(self, archive: Archive) -> Result<Vec<String>> {
         match self {
-            Self::Named(name) => Ok(vec![name.to_owned()]),
+            Self::Named(name) if archive.runs_here() => Ok(vec![name.to_owned()]),
+            Self::Named(name) => with_libraries(archive, name),
             Self::Kernel(series) => Ok(vec![newest_kernel(archive, series)?]),
             Self::Headers(series) => {
                 let headers = format!("linux-headers-{}", kernel_release(archive, series)?);
@@ -89,10 +90,18 @@ pub fn unpack(packages: &BTreeSet<(Archive, Package)>) -> Result<()> {
         }
         fs::create_dir_all(root.join(".unpacked"))?;
         let downloads = Scratch::default();
-        (archive.command("apt-get").args(["download", "-qq"]))
-            .args(&names)
-            .current_dir(downloads.dir())
-            .checked()?;
+        for name in &names {
+            // Its programs run here, whichever machine a module is built for.
+            let from = if name.starts_with("linux-kbuild-") {
+                Archive::System
+            } else {
+                archive
+            };
+            from.update_once()?;
+            (from.command("apt-get").args(["download", "-qq", name]))
+                .current_dir(downloads.dir())
+                .checked()?;
+        }
         for file in fs::read_dir(downloads.dir())? {
             Command::new("dpkg-deb")
                 .arg("--extract")
@@ -115,15 +124,29 @@ fn dependencies(archive: Archive, package: &str) -> Result<Vec<String>> {
         .collect())
 }
 
+/// A package, and the libraries that it needs directly or through other libraries.
+fn with_libraries(archive: Archive, package: &str) -> Result<Vec<String>> {
+    let (mut found, mut waiting) = (BTreeSet::new(), vec![package.to_owned()]);
+    while let Some(name) = waiting.pop() {
+        if found.insert(name.clone()) {
+            let needed = dependencies(archive, &name)?.into_iter();
+            waiting.extend(needed.filter(|name| is_library(name)));
+        }
+    }
+    Ok(found.into_iter().collect())
+}
+
 fn missing_libraries(archive: Archive, package: &str) -> Result<Vec<String>> {
     if !archive.runs_here() {
         return Ok(Vec::new());
     }
     let mut names = dependencies(archive, package)?;
-    names.retain(|name| {
-        name.starts_with("lib") && !name.starts_with("libjs-") && !is_installed(name)
-    });
+    names.retain(|name| is_library(name) && !is_installed(name));
     Ok(names)
+}
+
+fn is_library(package: &str) -> bool {
+    package.starts_with("lib") && !package.starts_with("libjs-") || package == "zlib1g"
 }
 
 fn is_installed(package: &str) -> bool {

@@ -13,19 +13,23 @@ pub enum Archive {
     System,
     Backports,
     Bullseye,
+    Arm64,
 }
 
 impl Archive {
     fn suite(self) -> &'static str {
         match self {
-            Self::System => "bookworm",
+            Self::System | Self::Arm64 => "bookworm",
             Self::Backports => "bookworm-backports",
             Self::Bullseye => "bullseye",
         }
     }
 
     pub(super) fn arch(self) -> &'static str {
-        "amd64"
+        match self {
+            Self::Arm64 => "arm64",
+            _ => "amd64",
+        }
     }
 
     /// Whether its programs use this system's libraries.
@@ -79,6 +83,7 @@ impl Archive {
 APT::Architectures {{ "{arch}"; }};
 #clear APT::Update;
 Dir::Cache "{dir}";
+Dir::Cache::pkgcache "pkgcache.bin";
 Dir::Etc::SourceList "{dir}/sources.list";
 Dir::Etc::SourceParts "/dev/null";
 Dir::State::Lists "{dir}/lists";

@@ -3,6 +3,7 @@
 use super::{Archive, Package};
 
 /// One thing to install.
+#[derive(Clone, Copy)]
 pub enum Tool {
     /// A component of the pinned toolchain, and a path in the sysroot that shows it is there.
     Component {
@@ -109,8 +110,25 @@ pub const PEERS: &[Tool] = &[
 /// What every guest needs. Each adds its own kernel and QEMU.
 pub const VM: &[Tool] = &[
     system("make", "make", "make"),
+    system("readelf", "binutils", "binutils"),
     unpacked("busybox", &["busybox-static"]),
     unpacked("wg", &["wireguard-tools"]),
+];
+
+/// The cross compiler, and the programs of `LAB` and `VM` that an arm64 guest runs.
+pub const ARM64: &[Tool] = &[
+    // Unlike gcc's package, it depends on the C library's headers.
+    system(
+        "aarch64-linux-gnu-g++",
+        "g++-aarch64-linux-gnu",
+        "gcc-c++-aarch64-linux-gnu",
+    ),
+    Tool::Debian(Archive::Arm64, Package::Named("busybox-static")),
+    Tool::Debian(Archive::Arm64, Package::Named("ethtool")),
+    Tool::Debian(Archive::Arm64, Package::Named("iproute2")),
+    Tool::Debian(Archive::Arm64, Package::Named("nftables")),
+    Tool::Debian(Archive::Arm64, Package::Named("util-linux")),
+    Tool::Debian(Archive::Arm64, Package::Named("wireguard-tools")),
 ];
 
 pub const PACKAGE: &[Tool] = &[

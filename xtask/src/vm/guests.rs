@@ -1,7 +1,7 @@
 //! The guests, and what runs on each.
 
-use super::qemu::Cards;
-use crate::setup::{Archive, Package, Tool};
+use super::{arch::Arch, qemu::Cards};
+use crate::setup::{self, Archive, Package, Tool};
 
 /// A test file, and filters that choose among its tests. Each start of the daemon costs seconds
 /// under emulation, so only the tests whose outcome depends on the kernel run.
@@ -71,18 +71,41 @@ pub const GUESTS: &[Guest] = &[
         has_infiniband: false,
         tests: &[("links_igb", &[])],
     },
+    Guest {
+        name: "arm64",
+        is_usual: false,
+        kernel: (Archive::Arm64, "6.1"),
+        qemu: Archive::System,
+        cards: Cards::Virtio,
+        has_infiniband: true,
+        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+    },
 ];
 
 impl Guest {
+    pub fn arch(&self) -> Arch {
+        match self.kernel.0 {
+            Archive::Arm64 => Arch::Arm64,
+            _ => Arch::Amd64,
+        }
+    }
+
     pub fn tools(&self) -> Vec<Tool> {
         let (archive, series) = self.kernel;
         let mut tools = vec![Tool::Debian(archive, Package::Kernel(series))];
         if self.has_infiniband {
             tools.push(Tool::Debian(archive, Package::Headers(series)));
         }
+        let emulator = match self.arch() {
+            Arch::Amd64 => "qemu-system-x86",
+            Arch::Arm64 => {
+                tools.extend(setup::ARM64);
+                "qemu-system-arm"
+            }
+        };
         // Installing QEMU would remove a qemu-utils of another version.
         let qemu = [
-            "qemu-system-x86",
+            emulator,
             "qemu-system-common",
             "qemu-system-data",
             "seabios",

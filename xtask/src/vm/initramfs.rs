@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use fabricdns_tests::tool;
 
-use super::{Payload, guests::Guest, kernel::Kernel};
+use super::{Payload, arch::Arch, guests::Guest, kernel::Kernel};
 use crate::shell::Checked;
 
 const TOOLS: [&str; 6] = ["ethtool", "ip", "nft", "setpriv", "tc", "wg"];
@@ -46,14 +46,15 @@ pub fn build(root: &Path, guest: &Guest, kernel: &Kernel, payload: &Payload) -> 
     for dir in ["bin", "modules", "own", "suites", "tools"] {
         fs::create_dir_all(root.join(dir))?;
     }
-    copy(&tool("busybox"), &root.join("bin/busybox"))?;
-    add_program(root, &payload.program, "tools/fabricdns")?;
+    let arch = guest.arch();
+    copy(&arch.tool("busybox")?, &root.join("bin/busybox"))?;
+    add_program(arch, root, &payload.program, "tools/fabricdns")?;
     for name in TOOLS {
-        add_program(root, &tool(name), &format!("tools/{name}"))?;
+        add_program(arch, root, &arch.tool(name)?, &format!("tools/{name}"))?;
     }
     for (number, suite) in payload.suites.iter().enumerate() {
         let name = format!("suites/{number:02}");
-        add_program(root, &suite.executable, &format!("{name}/program"))?;
+        add_program(arch, root, &suite.executable, &format!("{name}/program"))?;
         fs::write(root.join(name).join("arguments"), suite.args.join("\n"))?;
     }
     for file in &payload.own_modules {
@@ -85,17 +86,24 @@ pub fn build(root: &Path, guest: &Guest, kernel: &Kernel, payload: &Payload) -> 
     Ok(archive)
 }
 
-/// Copies a program, and its libraries to the paths that they have here.
-fn add_program(root: &Path, program: &Path, name: &str) -> Result<()> {
+/// Copies a program or a library, and the libraries that it needs.
+fn add_program(arch: Arch, root: &Path, program: &Path, name: &str) -> Result<()> {
     copy(program, &root.join(name))?;
-    let libraries = Command::new("ldd").arg(program).text()?;
-    for library in libraries
-        .split_whitespace()
-        .filter_map(|word| word.strip_prefix('/'))
-    {
-        let target = root.join(library);
-        if !target.exists() {
-            copy(&Path::new("/").join(library), &target)?;
+    let headers = Command::new("readelf")
+        .env("LC_ALL", "C")
+        .args(["--dynamic", "--program-headers"])
+        .arg(program)
+        .text()?;
+    for line in headers.lines().filter_map(|line| line.strip_suffix(']')) {
+        let path = if let Some((_, loader)) = line.split_once("interpreter: /") {
+            loader.to_owned()
+        } else if let Some((_, library)) = line.split_once("Shared library: [") {
+            format!("lib/{}/{library}", arch.triplet())
+        } else {
+            continue;
+        };
+        if !root.join(&path).exists() {
+            add_program(arch, root, &arch.library(&path)?, &path)?;
         }
     }
     Ok(())

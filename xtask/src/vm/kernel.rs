@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use fabricdns_tests::{tool, workspace_dir};
 
+use super::arch::Arch;
 use crate::{
     setup::{self, Archive},
     shell::Checked,
@@ -46,7 +47,7 @@ impl Kernel {
     }
 
     /// Builds the modules in `modules/` below `dir`, and returns their files.
-    pub fn build_own_modules(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+    pub fn build_own_modules(&self, arch: Arch, dir: &Path) -> Result<Vec<PathBuf>> {
         let dir = dir.join("modules").join(&self.release);
         fs::create_dir_all(&dir)?;
         for source in files_below(&workspace_dir().join("xtask/src/vm/modules"))? {
@@ -65,6 +66,7 @@ impl Kernel {
         Command::new("make")
             .args(["-C", &headers, "-f", &format!("{stem}-common/Makefile")])
             .arg(format!("M={}", dir.display()))
+            .arg(format!("CROSS_COMPILE={}-", arch.triplet()))
             .args(["CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"])
             .quietly()?;
         let mut files = files_below(&dir)?;

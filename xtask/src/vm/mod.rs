@@ -1,30 +1,23 @@
 //! `cargo xtask vm`: runs the packet-path tests on Debian's kernels under QEMU. It needs no root.
 
+mod arch;
 mod guests;
 mod initramfs;
 mod kernel;
+mod payload;
 mod qemu;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Mutex,
-    thread,
-    time::Instant,
-};
+use std::{fs, path::Path, sync::Mutex, thread, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
-use serde_json::Value;
 
 use self::{
     guests::{GUESTS, Guest},
     kernel::Kernel,
+    payload::Payload,
 };
-use crate::{
-    build, setup,
-    shell::{Checked, cargo, target_dir},
-};
+use crate::{setup, shell::target_dir};
 
 #[derive(clap::Args, Default)]
 pub struct Options {
@@ -59,18 +52,6 @@ impl Options {
     }
 }
 
-/// What a guest runs.
-struct Payload {
-    program: PathBuf,
-    suites: Vec<Suite>,
-    own_modules: Vec<PathBuf>,
-}
-
-struct Suite {
-    executable: PathBuf,
-    args: Vec<String>,
-}
-
 pub fn install_usual() -> Result<()> {
     install(&Options::usual())
 }
@@ -91,14 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut ready = Vec::new();
     for guest in options.guests() {
         let kernel = Kernel::find(guest.kernel.0, guest.kernel.1)?;
-        let mut payload = Payload {
-            program: build::debug()?,
-            suites: build_suites(guest, options)?,
-            own_modules: Vec::new(),
-        };
-        if guest.has_infiniband {
-            payload.own_modules = kernel.build_own_modules(&dir)?;
-        }
+        let payload = Payload::build(guest, &kernel, options, &dir)?;
         ready.push((guest, kernel, payload));
     }
     if options.no_run {
@@ -148,34 +122,4 @@ fn test_on(guest: &Guest, kernel: &Kernel, payload: &Payload, dir: &Path) -> Res
     fs::remove_file(image)?;
     outcome.with_context(|| format!("see {}", log.display()))?;
     Ok(start.elapsed().as_secs())
-}
-
-fn build_suites(guest: &Guest, options: &Options) -> Result<Vec<Suite>> {
-    let suites: Vec<(&str, &[&str])> = match options.test.as_slice() {
-        [] => guest.tests.into(),
-        names => names.iter().map(|name| (name.as_str(), &[][..])).collect(),
-    };
-    let messages = cargo()
-        .args(["test", "--locked", "--workspace", "--no-run"])
-        .args([
-            "--features=fabricdns-tests/vm",
-            "--message-format=json-render-diagnostics",
-        ])
-        .args(suites.iter().map(|(name, _)| format!("--test={name}")))
-        .text()?;
-    let artifacts: Vec<Value> = (messages.lines())
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .collect();
-    let suite = |(name, filters): (&str, &[&str])| {
-        let executable = (artifacts.iter())
-            .filter(|artifact| artifact["target"]["name"] == name)
-            .find_map(|artifact| artifact["executable"].as_str().map(PathBuf::from))
-            .with_context(|| format!("cargo built no test named {name}"))?;
-        let args = match options.args.as_slice() {
-            [] => filters.iter().map(ToString::to_string).collect(),
-            given => given.to_vec(),
-        };
-        Ok(Suite { executable, args })
-    };
-    suites.into_iter().map(suite).collect()
 }

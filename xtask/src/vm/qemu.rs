@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{guests::Guest, kernel::Kernel};
+use super::{arch::Arch, guests::Guest, kernel::Kernel};
 
 const TIME_LIMIT: &str = "20m";
 const VIRTIO: &str = "virtio-net-pci";
@@ -66,20 +66,25 @@ impl Cards {
 
 pub fn boot(guest: &Guest, kernel: &Kernel, initramfs: &Path, log: &Path) -> Result<()> {
     let mut log = File::create(log)?;
+    let root = guest.qemu.root();
+    let (program, machine, cpu, console) = match guest.arch() {
+        Arch::Amd64 => ("qemu-system-x86_64", "q35", "qemu64", "ttyS0"),
+        Arch::Arm64 => ("qemu-system-aarch64", "virt", "neoverse-n1", "ttyAMA0"),
+    };
     let mut qemu = Command::new("timeout")
         // In the foreground, Ctrl-C reaches QEMU too.
         .args(["--foreground", TIME_LIMIT])
-        .arg("usr/bin/qemu-system-x86_64")
+        .arg(root.join("usr/bin").join(program))
         // It is only unpacked, so it would not find its firmware.
-        .args(["-L", "usr/share/qemu", "-L", "usr/share/seabios"])
-        .current_dir(guest.qemu.root())
-        .args(["-machine", "q35"])
+        .args(["-L".into(), root.join("usr/share/qemu")])
+        .args(["-L".into(), root.join("usr/share/seabios")])
+        .args(["-machine", machine, "-cpu", cpu])
         .args(["-accel", "tcg", "-m", "1024", "-no-reboot"])
         .args(["-nodefaults", "-display", "none", "-serial", "stdio"])
-        .args([
-            "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
-        ])
+        .arg("-append")
+        .arg(format!(
+            "console={console} quiet panic=-1 mitigations=off cryptomgr.notests"
+        ))
         .arg("-kernel")
         .arg(&kernel.image)
         .arg("-initrd")
