@@ -2,15 +2,19 @@
 %global __os_install_post %{nil}
 %global _build_id_links none
 %global debug_package %{nil}
+# What the rpm 4.14 of RHEL 8 and SLES 15 reads, whatever the builder's defaults are.
+%global _binary_payload w6.gzdio
+%global _rpmformat 4
 
 Name: fabricdns
 Version: @VERSION@
 Release: 1
 Summary: Name service for HPC clusters that answers from the kernel
 License: MIT OR Apache-2.0
-AutoReqProv: no
-Requires: glibc >= 2.34, libgcc
+# Libraries are required by soname, since RHEL and SLES name their packages differently.
+AutoProv: no
 Requires(post): systemd
+Requires(preun): systemd
 
 %description
 fabricdns compiles a cluster's host inventory into BPF maps and answers

@@ -29,6 +29,8 @@ pub fn find_tool(name: &str) -> Option<PathBuf> {
         .chain([tools.join("conda/bin")])
         .chain(env::split_paths(&path))
         .chain(below(Path::new("/")))
+        // RHEL keeps Open MPI off the PATH.
+        .chain(["/usr/lib64/openmpi/bin".into()])
         .map(|dir| dir.join(name))
         .find(|program| program.is_file())
 }

@@ -2,12 +2,15 @@
 #![cfg(feature = "peers")]
 
 use std::{
+    env::consts::ARCH,
     fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use fabricdns_tests::{Lab, Machine, Run, Scratch, Signal, dist, fabricdns, tool, workspace_dir};
+use fabricdns_tests::{
+    Lab, Machine, Run, Scratch, Signal, dist, fabricdns, tool, tools_dir, workspace_dir,
+};
 
 fn run(program: &str, line: &str, paths: &[&Path]) -> String {
     let mut command = Command::new(tool(program));
@@ -76,6 +79,70 @@ fn the_rpm_serves_from_the_kernel_and_keeps_changed_settings() {
     assert_eq!(fs::read_to_string(&settings).unwrap(), "ttl = 60\n");
     has_the_supporting_files(&root.path("usr"));
     serves_from_the_kernel(root.path("usr/bin/fabricdns"));
+}
+
+#[test]
+fn the_rpm_needs_only_what_rhel_8_and_sles_15_provide() {
+    let package = dist::package(".rpm");
+    let query = |what| {
+        run(
+            "rpm",
+            &format!("--dbpath=/nonexistent -qp {what}"),
+            &[&package],
+        )
+    };
+    assert_eq!(query("--queryformat=%{PAYLOADCOMPRESSOR}"), "gzip");
+    let requirements = query("--requires");
+    assert!(requirements.contains("libc.so.6(GLIBC_"), "{requirements}");
+    // The next test shows that the libraries' versions suffice.
+    let provided = [
+        "/bin/sh",
+        "config(fabricdns)",
+        "ld-linux-",
+        "libc.so.6(",
+        "libdl.so.2(",
+        "libgcc_s.so.1()",
+        "libgcc_s.so.1(GCC_3.",
+        "libgcc_s.so.1(GCC_4.",
+        "libm.so.6(",
+        "libpthread.so.0(",
+        "rpmlib(CompressedFileNames)",
+        "rpmlib(FileDigests)",
+        "rpmlib(PayloadFilesHavePrefix)",
+        "rtld(GNU_HASH)",
+        "systemd",
+    ];
+    for requirement in requirements.lines() {
+        let is_provided = provided.iter().any(|name| requirement.starts_with(name));
+        assert!(is_provided, "{requirement}");
+    }
+}
+
+#[test]
+fn the_packaged_program_serves_from_the_kernel_with_glibc_2_28() {
+    let (lab, root) = (Lab::new(), Scratch::default());
+    run(
+        "dpkg-deb",
+        "--extract",
+        &[&dist::package(".deb"), root.dir()],
+    );
+    let conda = tools_dir().join("conda");
+    let glibc = conda.join(format!("{ARCH}-conda-linux-gnu/sysroot/lib64"));
+    // The system's libgcc may need a newer glibc.
+    let (glibc, libgcc) = (glibc.display(), conda.join("lib"));
+    let loader = format!(
+        "{glibc}/ld-2.28.so --inhibit-cache --library-path {glibc}:{}",
+        libgcc.display()
+    );
+    let daemon = (lab.head.daemon().program(root.path("usr/bin/fabricdns")))
+        .through(&loader)
+        .inventory(&lab.hosts())
+        .flags("--interface eth0")
+        .start();
+    let mapped = fs::read_to_string(format!("/proc/{}/maps", daemon.process.pid())).unwrap();
+    assert!(mapped.contains("/libc-2.28.so"), "{mapped}");
+    daemon.process.signal(Signal::SIGSTOP);
+    assert_eq!(lab.client().addresses("node1.hpc.cluster"), ["10.1.1.1"]);
 }
 
 #[test]

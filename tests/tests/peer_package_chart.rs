@@ -88,6 +88,13 @@ fn the_installed_chart_serves_pods_with_only_its_own_rights() {
     let path = "/apis/apps/v1/namespaces/default/daemonsets/dns";
     let pod = &api.request("GET", path, &Value::Null)["spec"]["template"]["spec"];
     assert_eq!(pod["hostNetwork"], true);
+    let security = &pod["containers"][0]["securityContext"];
+    assert_eq!(security["appArmorProfile"], json!({"type": "Unconfined"}));
+    assert_eq!(security["seLinuxOptions"], json!({"type": "spc_t"}));
+    assert_eq!(
+        security["seccompProfile"],
+        json!({"type": "RuntimeDefault"})
+    );
     let _daemon = run_container(&lab, &api, pod);
     assert_eq!(lab.client().addresses("node1"), ["10.1.1.1"]);
     for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
@@ -130,5 +137,28 @@ fn the_chart_names_a_required_value_that_is_missing() {
     ] {
         let error = helm(&lab, &format!("template --set={given}")).failure(1);
         assert!(error.contains(missing), "{error}");
+    }
+}
+
+#[test]
+fn before_kubernetes_1_30_the_apparmor_profile_is_an_annotation() {
+    let lab = Lab::new();
+    lab.files.write("values.yaml", VALUES);
+    for (profile, annotation) in [
+        ("Unconfined", "unconfined"),
+        ("RuntimeDefault", "runtime/default"),
+        (
+            "Localhost,appArmorProfile.localhostProfile=dns",
+            "localhost/dns",
+        ),
+    ] {
+        let line = format!(
+            "template --values=values.yaml --kube-version=1.29.4-eks --set=appArmorProfile.type={profile}"
+        );
+        let objects = helm(&lab, &line).success();
+        let expected =
+            format!("container.apparmor.security.beta.kubernetes.io/fabricdns: {annotation}\n");
+        assert!(objects.contains(&expected), "{objects}");
+        assert!(!objects.contains("appArmorProfile"), "{objects}");
     }
 }

@@ -30,6 +30,16 @@ metrics:
   address: 127.0.0.1
   port: 9153
 
+# As in a container's securityContext. The runtimes' default AppArmor profile forbids writing in
+# /sys/fs/bpf, and SELinux's container_t may not use bpf(2). A node without them ignores these two.
+appArmorProfile:
+  type: Unconfined
+seLinuxOptions:
+  type: spc_t
+# Older runtimes' default profile refuses bpf(2) in spite of CAP_BPF. They need Unconfined.
+seccompProfile:
+  type: RuntimeDefault
+
 resources: {}
 nodeSelector: {}
 tolerations: []

@@ -1,5 +1,6 @@
 # Boots systemd as the first process of fresh namespaces, on a throwaway overlay of the real root.
-# It sees none of the real units, devices or kernel settings. $1 is a file to bring in.
+# It sees none of the real units, devices or kernel settings. $1 is a file to bring in,
+# and $2 the directory of the tools.
 set -eu
 root=/run/box/root
 mkdir -p $root /run/box/upper /run/box/work
@@ -12,6 +13,8 @@ done
 cp -a /dev/null /dev/zero /dev/random /dev/urandom dev/
 ln -s pts/ptmx dev/ptmx
 cp "$1" run/
+mkdir run/tools
+mount --bind -o ro "$2" run/tools
 
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys

@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use fabricdns_tests::{Finished, Machine, Process, Run, Signal, eventually};
+use fabricdns_tests::{Finished, Machine, Process, Run, Signal, eventually, tools_dir};
 
 pub struct Container {
     machine: Machine,
@@ -17,7 +17,7 @@ pub struct Container {
 }
 
 impl Container {
-    /// Boots with a copy of `file` in /run.
+    /// Boots with a copy of `file` in /run, and the tools in /run/tools.
     pub fn boot(machine: &Machine, file: &Path) -> Self {
         machine.run("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
         let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap();
@@ -25,10 +25,11 @@ impl Container {
         let cgroup = (Path::new("/sys/fs/cgroup").join(own.expect("cgroup v2 is needed")))
             .join(format!("fabricdns-lab-{:x}", rand::random::<u64>()));
         let launch = r#"mkdir "$0" && echo $$ >"$0/cgroup.procs" &&
-            exec unshare --cgroup --ipc --mount --pid --kill-child sh -c "$1" boot "$2""#;
+            exec unshare --cgroup --ipc --mount --pid --kill-child sh -c "$1" boot "$2" "$3""#;
         let launcher = (machine.command("sh").args(["-c", launch]).arg(&cgroup))
             .arg(include_str!("boot.sh"))
             .arg(file)
+            .arg(tools_dir())
             .background();
         let mut container = Self {
             machine: machine.clone(),

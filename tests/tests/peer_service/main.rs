@@ -1,7 +1,8 @@
-//! The .deb and its unit, under a real dpkg and a real systemd.
+//! The packages and the quadlet, under a real systemd.
 #![cfg(feature = "peers")]
 
 mod container;
+mod quadlet;
 
 use std::thread;
 
@@ -9,12 +10,28 @@ use container::Container;
 use fabricdns_tests::{Lab, RecordType, Reply, ResponseCode, WAIT_TIMEOUT, dist, eventually};
 use serde_json::Value;
 
-const INSTALL: &str = "dpkg --install --no-triggers /run/fabricdns_*.deb";
+struct Package {
+    suffix: &'static str,
+    install: &'static str,
+    remove: &'static str,
+}
+
+const DEB: Package = Package {
+    suffix: ".deb",
+    install: "dpkg --install --no-triggers /run/fabricdns_*.deb",
+    remove: "dpkg --remove --no-triggers fabricdns",
+};
+/// On Debian, rpm knows of no installed package that could meet a requirement.
+const RPM: Package = Package {
+    suffix: ".rpm",
+    install: "rpm --dbpath=/run/rpm --upgrade --force --nodeps /run/fabricdns-*.rpm",
+    remove: "rpm --dbpath=/run/rpm --erase fabricdns",
+};
 
 /// Installs the package and starts the service as an administrator does.
-fn running_service(lab: &Lab) -> Container {
-    let head = Container::boot(&lab.head, &dist::package(".deb"));
-    head.run(INSTALL);
+fn running_service(lab: &Lab, package: &Package) -> Container {
+    let head = Container::boot(&lab.head, &dist::package(package.suffix));
+    head.run(package.install);
     assert_eq!(property(&head, "ActiveState"), "inactive");
     head.run("echo 10.1.1.1 node1 >/etc/hosts");
     head.run(
@@ -37,7 +54,7 @@ fn status(head: &Container) -> Value {
 #[test]
 fn the_service_answers_from_the_kernel_as_its_own_user_with_four_capabilities() {
     let lab = Lab::new();
-    let head = running_service(&lab);
+    let head = running_service(&lab, &DEB);
     assert_eq!(
         head.run("systemd-analyze verify --man=no fabricdns.service 2>&1"),
         ""
@@ -69,7 +86,7 @@ fn the_service_answers_from_the_kernel_as_its_own_user_with_four_capabilities() 
 #[test]
 fn a_reload_applies_settings_or_fails_and_keeps_serving() {
     let lab = Lab::new();
-    let head = running_service(&lab);
+    let head = running_service(&lab, &DEB);
     let ttl = || lab.client().ask("node1", RecordType::A).answers[0].ttl;
     head.run("sed -i 's/^#ttl = .*/ttl = 42/' /etc/fabricdns/fabricdns.toml");
     head.run("systemctl reload fabricdns");
@@ -84,7 +101,7 @@ fn a_reload_applies_settings_or_fails_and_keeps_serving() {
 #[test]
 fn queries_wait_across_a_restart_an_upgrade_and_a_crash() {
     let lab = Lab::new();
-    let head = running_service(&lab);
+    let head = running_service(&lab, &DEB);
     let client = lab.client().with_timeout(WAIT_TIMEOUT);
     for command in [
         "systemctl restart fabricdns",
@@ -115,11 +132,20 @@ fn queries_wait_across_a_restart_an_upgrade_and_a_crash() {
 
 #[test]
 fn an_upgrade_keeps_settings_and_edits_and_a_removal_detaches() {
+    upgrade_and_remove(&DEB);
+}
+
+#[test]
+fn the_scripts_of_the_rpm_do_as_those_of_the_deb() {
+    upgrade_and_remove(&RPM);
+}
+
+fn upgrade_and_remove(package: &Package) {
     let lab = Lab::new();
-    let head = running_service(&lab);
+    let head = running_service(&lab, package);
     head.run("fabricdns host add node2 10.1.1.2");
     let old = property(&head, "MainPID");
-    head.run(INSTALL);
+    head.run(package.install);
     assert_ne!(property(&head, "MainPID"), old);
     assert_eq!(lab.client().addresses("node2"), ["10.1.1.2"]);
     assert_eq!(status(&head)["queries"]["userspace"], 0);
@@ -128,7 +154,7 @@ fn an_upgrade_keeps_settings_and_edits_and_a_removal_detaches() {
     head.run("systemctl stop fabricdns");
     assert_eq!(lab.client().addresses("node2"), ["10.1.1.2"]);
 
-    head.run("dpkg --remove --no-triggers fabricdns");
+    head.run(package.remove);
     assert_eq!(head.run("ls /sys/fs/bpf/fabricdns"), "");
     assert_ne!(head.run("ls /var/lib/fabricdns"), "");
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use fabricdns_tests::Scratch;
+use fabricdns_tests::{Scratch, find_tool};
 
 use self::tree::{Contents, Layout, Tree};
 use crate::{
@@ -26,17 +26,23 @@ const REMOVING: &str = include_str!("../../../packaging/scripts/removing.sh");
 /// Packs `program`, or else a release build, and returns the directory of the packages.
 pub fn write(program: Option<PathBuf>) -> Result<PathBuf> {
     setup::install(&[setup::BUILD, setup::PACKAGE])?;
-    let program = match program {
-        Some(program) => portable::check(&program).map(|()| program)?,
-        None => portable::build()?,
-    };
+    let program = program.map_or_else(portable::build, Ok)?;
+    eprintln!(
+        "The packages need glibc {}.",
+        portable::glibc_needed(&program)?
+    );
     let contents = Contents::around(program)?;
     let dist = target_dir()?.join("dist");
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
     fs::create_dir_all(&dist)?;
-    for pack in [deb, rpm, tarball] {
+    // RHEL has it only from EPEL.
+    match find_tool("dpkg-deb") {
+        Some(_) => println!("{}", deb(&contents, &dist)?.display()),
+        None => eprintln!("Without dpkg-deb there is no .deb."),
+    }
+    for pack in [rpm, tarball] {
         println!("{}", pack(&contents, &dist)?.display());
     }
     Ok(dist)
@@ -54,6 +60,7 @@ fn deb(contents: &Contents, dist: &Path) -> Result<PathBuf> {
     let control = include_str!("../../../packaging/deb-control")
         .replace("@VERSION@", VERSION)
         .replace("@ARCHITECTURE@", architecture)
+        .replace("@GLIBC@", &portable::glibc_needed(&contents.program)?)
         .replace("@KILOBYTES@", kilobytes);
     tree.add("DEBIAN/control", control, 0o644)?;
     tree.add("DEBIAN/conffiles", "/etc/fabricdns/fabricdns.toml\n", 0o644)?;

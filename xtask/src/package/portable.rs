@@ -1,77 +1,84 @@
-//! Making sure that the packaged program runs on RHEL 9.
+//! Making the packaged program run on RHEL 8 and SLES 15.
 
 use std::{
-    env::consts::ARCH,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use fabricdns_tests::{find_tool, tools_dir};
 
 use crate::{
-    build,
+    build, setup,
     shell::{Checked, cargo, target_dir},
 };
 
-/// RHEL 9 has glibc 2.34.
-const NEWEST_MINOR: u32 = 34;
-
-/// The release build, or a static one where this machine's glibc makes that too new.
+/// The release build, linked with glibc 2.28 if that can be had.
 pub fn build() -> Result<PathBuf> {
-    let program = build::release()?;
-    let Err(problem) = check(&program) else {
-        return Ok(program);
-    };
-    eprintln!("{problem}; linking statically instead");
-    // Naming the target keeps the flag away from procedural macros.
-    let target = format!("{ARCH}-unknown-linux-gnu");
+    let root = tools_dir().join("conda").join(setup::OLD_GLIBC_ROOT);
+    if !root.exists() && find_tool("micromamba").is_none() {
+        eprintln!(
+            "Linking with this machine's glibc; with micromamba on PATH it would be RHEL 8's."
+        );
+        return build::release();
+    }
+    setup::install(&[&[setup::OLD_GLIBC]])?;
+    let root = root.display();
+    // These flags reach only the last step, so the rest is shared with `cargo xtask build`.
     cargo()
-        .args(["build", "--locked", "--release", "--package=fabricdns"])
-        .args(["--target", &target])
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .args(["rustc", "--locked", "--release", "--package=fabricdns"])
+        .args(["--bin=fabricdns", "--"])
+        .arg(format!("-Clink-arg=--sysroot={root}"))
+        // In spite of the sysroot, the C compiler would first look in its own system's directories.
+        .arg(format!("-Clink-arg=-B{root}/usr/lib64"))
+        .arg(format!("-Lnative={root}/usr/lib64"))
+        // The compiler's libgcc_s needs the newer glibc, but each system brings its own.
+        .arg("-Clink-arg=-Wl,--allow-shlib-undefined")
         .checked()?;
-    Ok(target_dir()?.join(target).join("release/fabricdns"))
+    Ok(target_dir()?.join("release/fabricdns"))
 }
 
-pub fn check(program: &Path) -> Result<()> {
+/// The oldest glibc that runs the program, such as `2.28`.
+pub fn glibc_needed(program: &Path) -> Result<String> {
     let versions = Command::new("readelf")
         .arg("--version-info")
         .arg(program)
         .text()?;
-    match too_new(&versions) {
-        Some(version) => bail!("{} needs {version}, which RHEL 9 lacks", program.display()),
-        None => Ok(()),
-    }
+    let minor = newest_minor(&versions)
+        .with_context(|| format!("{} is not linked with glibc", program.display()))?;
+    Ok(format!("2.{minor}"))
 }
 
-/// A version of glibc's symbols that is needed and that RHEL 9 does not have.
-fn too_new(versions: &str) -> Option<&str> {
-    let words = versions.split_whitespace();
-    words
-        .filter(|word| word.starts_with("GLIBC_"))
-        .find(|version| {
-            let minor = version.split('.').nth(1).and_then(|text| text.parse().ok());
-            minor.is_none_or(|minor: u32| minor > NEWEST_MINOR)
+fn newest_minor(versions: &str) -> Option<u32> {
+    (versions.split_whitespace())
+        .filter_map(|word| match word {
+            "GLIBC_ABI_DT_RELR" => Some(36),
+            _ => word
+                .strip_prefix("GLIBC_2.")?
+                .split('.')
+                .next()?
+                .parse()
+                .ok(),
         })
+        .max()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::too_new;
+    use super::newest_minor;
 
     #[test]
-    fn symbols_after_glibc_2_34_are_found() {
-        assert_eq!(
-            too_new("Name: GLIBC_2.2.5 Name: GLIBC_2.34 Name: GCC_4.2.0"),
-            None
-        );
-        assert_eq!(
-            too_new("Name: GLIBC_2.4 Name: GLIBC_2.38"),
-            Some("GLIBC_2.38")
-        );
-        assert_eq!(
-            too_new("Name: GLIBC_ABI_DT_RELR"),
-            Some("GLIBC_ABI_DT_RELR")
-        );
+    fn the_newest_symbol_decides_which_glibc_is_needed() {
+        for (versions, minor) in [
+            (
+                "Name: GLIBC_2.2.5 Name: GLIBC_2.34 Name: GCC_4.2.0",
+                Some(34),
+            ),
+            ("Name: GLIBC_2.4 Name: GLIBC_2.38", Some(38)),
+            ("Name: GLIBC_2.34 Name: GLIBC_ABI_DT_RELR", Some(36)),
+            ("Name: GCC_4.2.0", None),
+        ] {
+            assert_eq!(newest_minor(versions), minor, "{versions}");
+        }
     }
 }

@@ -25,7 +25,7 @@ pub enum Layout {
 
 /// The files that are built or generated.
 pub struct Contents {
-    program: PathBuf,
+    pub program: PathBuf,
     manuals: Scratch,
 }
 

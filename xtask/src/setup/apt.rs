@@ -119,7 +119,11 @@ fn dependencies(archive: Archive, package: &str) -> Result<Vec<String>> {
         .args(["depends", "--important", package])
         .text()?;
     Ok((text.lines())
-        .filter_map(|line| line.trim().strip_prefix("Depends: "))
+        .filter_map(|line| {
+            line.trim()
+                .trim_start_matches("Pre")
+                .strip_prefix("Depends: ")
+        })
         .map(str::to_owned)
         .collect())
 }

@@ -53,8 +53,15 @@ pub fn install(groups: &[&[Tool]]) -> Result<()> {
             | Tool::Expected { program } => {
                 missing.push(program.to_owned());
             }
-            Tool::Conda { package, .. } if has("micromamba") => conda.extend([package]),
-            Tool::Conda { program, package } => missing.push(format!(
+            Tool::CondaFiles { path, .. } if tools_dir().join("conda").join(path).exists() => {}
+            Tool::Conda { package, .. } | Tool::CondaFiles { package, .. } if has("micromamba") => {
+                conda.extend([package])
+            }
+            Tool::Conda { program, package }
+            | Tool::CondaFiles {
+                path: program,
+                package,
+            } => missing.push(format!(
                 "{program} (with micromamba on PATH it comes from conda-forge's {package})"
             )),
         }

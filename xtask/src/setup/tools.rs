@@ -36,6 +36,11 @@ pub enum Tool {
         program: &'static str,
         package: &'static str,
     },
+    /// A package from conda-forge that is wanted for its files, one of which is `path`.
+    CondaFiles {
+        path: &'static str,
+        package: &'static str,
+    },
 }
 
 const fn system(program: &'static str, apt: &'static str, dnf: &'static str) -> Tool {
@@ -97,6 +102,7 @@ pub const PEERS: &[Tool] = &[
     unpacked("kzonecheck", &["knot-dnssecutils"]),
     unpacked("munged", &["munge"]),
     unpacked("promtool", &["prometheus"]),
+    unpacked("runc", &["runc"]),
     unpacked("slurmctld-wlm", &["slurmctld", "slurm-wlm-basic-plugins"]),
     unpacked("slurmd-wlm", &["slurmd"]),
     unpacked("srun", &["slurm-client"]),
@@ -105,6 +111,11 @@ pub const PEERS: &[Tool] = &[
     },
     conda("helm", "kubernetes-helm"),
     conda("kube-apiserver", "kubernetes-server"),
+    // Debian 12's is older than quadlets.
+    Tool::CondaFiles {
+        path: "libexec/podman/quadlet",
+        package: "podman",
+    },
 ];
 
 /// What every guest needs. Each adds its own kernel and QEMU.
@@ -132,10 +143,25 @@ pub const ARM64: &[Tool] = &[
 ];
 
 pub const PACKAGE: &[Tool] = &[
-    system("dpkg-deb", "dpkg", "dpkg"),
     system("readelf", "binutils", "binutils"),
     system("rpmbuild", "rpm", "rpm-build"),
 ];
+
+/// RHEL 8's glibc, to link the packaged program with.
+pub const OLD_GLIBC: Tool = Tool::CondaFiles {
+    path: OLD_GLIBC_ROOT,
+    package: if IS_ARM64 {
+        "sysroot_linux-aarch64=2.28"
+    } else {
+        "sysroot_linux-64=2.28"
+    },
+};
+pub const OLD_GLIBC_ROOT: &str = if IS_ARM64 {
+    "aarch64-conda-linux-gnu/sysroot"
+} else {
+    "x86_64-conda-linux-gnu/sysroot"
+};
+const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 
 /// libFuzzer is built from source.
 pub const FUZZ: &[Tool] = &[system("g++", "g++", "gcc-c++")];
@@ -147,4 +173,15 @@ pub const BENCH: &[Tool] = &[
     conda("coredns", "coredns"),
 ];
 
-pub const EVERYTHING: &[&[Tool]] = &[BUILD, LINT, LAB, ETCD, PEERS, VM, PACKAGE, BENCH, FUZZ];
+pub const EVERYTHING: &[&[Tool]] = &[
+    BUILD,
+    LINT,
+    LAB,
+    ETCD,
+    PEERS,
+    VM,
+    PACKAGE,
+    &[OLD_GLIBC],
+    BENCH,
+    FUZZ,
+];

@@ -36,3 +36,10 @@ cluster_domain = {{ toJson . }}
 {{- if ne .address "0.0.0.0" }}host: {{ .address }}
 {{ end }}port: {{ .port }}
 {{- end }}
+
+{{- define "fabricdns.appArmorAnnotation" -}}
+{{- if eq .type "Localhost" }}localhost/{{ .localhostProfile }}
+{{- else if eq .type "RuntimeDefault" }}runtime/default
+{{- else }}{{ lower .type }}
+{{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- $hasAppArmorField := semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,6 +13,9 @@ spec:
       annotations:
         # A change of settings replaces the pods.
         checksum/config: {{ include "fabricdns.toml" . | sha256sum }}
+        {{- if and .Values.appArmorProfile (not $hasAppArmorField) }}
+        container.apparmor.security.beta.kubernetes.io/fabricdns: {{ include "fabricdns.appArmorAnnotation" .Values.appArmorProfile }}
+        {{- end }}
     spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -31,8 +35,11 @@ spec:
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            seccompProfile:
-              type: RuntimeDefault
+            {{- if and .Values.appArmorProfile $hasAppArmorField }}
+            appArmorProfile: {{ toJson .Values.appArmorProfile }}
+            {{- end }}
+            seLinuxOptions: {{ toJson .Values.seLinuxOptions }}
+            seccompProfile: {{ toJson (.Values.seccompProfile | default (dict "type" "RuntimeDefault")) }}
             capabilities:
               drop: [ALL]
               add: [BPF, NET_ADMIN, NET_BIND_SERVICE, PERFMON]
