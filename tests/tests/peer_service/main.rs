@@ -84,6 +84,29 @@ fn the_service_answers_from_the_kernel_as_its_own_user_with_four_capabilities() 
 }
 
 #[test]
+fn the_service_answers_from_userspace_where_the_kernel_has_no_cap_bpf() {
+    let lab = Lab::new();
+    let head = running_service(&lab, &RPM);
+    head.run("systemctl stop fabricdns && fabricdns detach");
+    let as_on_linux_5_3 = "[Service]
+        BindReadOnlyPaths=/run/last:/proc/sys/kernel/cap_last_cap
+        AmbientCapabilities=~CAP_BPF CAP_PERFMON";
+    let drop_ins = "/etc/systemd/system/fabricdns.service.d";
+    head.run(&format!(
+        "mkdir {drop_ins} && echo '{as_on_linux_5_3}' >{drop_ins}/old.conf"
+    ));
+    head.run("echo 37 >/run/last && systemctl daemon-reload && systemctl start fabricdns");
+
+    assert_eq!(lab.client().addresses("node1"), ["10.1.1.1"]);
+    let interface = &status(&head)["interfaces"][0];
+    assert_eq!(interface["mode"], "userspace");
+    assert_eq!(
+        interface["reason"],
+        "this kernel is too old to have CAP_BPF"
+    );
+}
+
+#[test]
 fn a_reload_applies_settings_or_fails_and_keeps_serving() {
     let lab = Lab::new();
     let head = running_service(&lab, &DEB);

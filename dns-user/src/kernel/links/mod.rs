@@ -273,6 +273,9 @@ pub fn userspace_only(
     let Some(missing) = privileges::missing_for_kernel() else {
         return Ok(None);
     };
+    if mode == Mode::Auto && !privileges::kernel_has_cap_bpf() {
+        return Ok(Some("this kernel is too old to have CAP_BPF".into()));
+    }
     let takes_program = |device| {
         !Choice::first(mode, device, topology, false)
             .is_ok_and(|choice| choice.mode == Mode::Userspace)

@@ -44,6 +44,13 @@ pub fn missing_for_kernel() -> Option<String> {
     (!missing.is_empty()).then(|| missing.join(", "))
 }
 
+/// Before Linux 5.8 it does not, so no service manager can grant it.
+pub fn kernel_has_cap_bpf() -> bool {
+    let last = fs::read_to_string("/proc/sys/kernel/cap_last_cap").ok();
+    (last.and_then(|text| text.trim().parse().ok()))
+        .is_none_or(|last: u32| last >= Capability::Bpf as u32)
+}
+
 fn effective() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let set = status
