@@ -128,7 +128,7 @@ fn queries_wait_across_a_restart_an_upgrade_and_a_crash() {
     let client = lab.client().with_timeout(WAIT_TIMEOUT);
     for command in [
         "systemctl restart fabricdns",
-        INSTALL,
+        DEB.install,
         "systemctl kill --signal=KILL fabricdns",
     ] {
         let old = property(&head, "MainPID");
