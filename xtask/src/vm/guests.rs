@@ -78,7 +78,7 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
-        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+        tests: &[PARITY, LINKS, IPOIB, VIRTIO, RESTART],
     },
 ];
 
