@@ -11,7 +11,10 @@ use std::{
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::{Finished, Machine, Process, Run, Scratch, eventually, fabricdns};
+use crate::{
+    Finished, Machine, Process, Run, Scratch, WAIT_TIMEOUT, eventually, eventually_within,
+    fabricdns,
+};
 
 /// How to run `fabricdns serve`, with a control socket, state and pins of its own.
 pub struct DaemonBuilder {
@@ -213,7 +216,8 @@ pub struct Daemon {
 impl Daemon {
     #[track_caller]
     pub fn wait_until_ready(&mut self) {
-        eventually("the daemon answers `status`", || {
+        // An emulated guest on a busy machine takes long to verify the programs.
+        eventually_within(4 * WAIT_TIMEOUT, "the daemon answers `status`", || {
             if let Some(status) = self.process.exit_status() {
                 panic!("the daemon ended: {status}");
             }

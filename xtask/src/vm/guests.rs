@@ -59,7 +59,15 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: false,
-        tests: &[PARITY, LINKS, TUN, TUNNELS, VIRTIO, RESTART],
+        // It has no XDP frags, and no native XDP on bonds.
+        tests: &[
+            PARITY,
+            ("links", &["own_queries", "bridge", "other_tc_filters"]),
+            TUN,
+            TUNNELS,
+            ("links_vm", &["anew", "driver", "vlan", "mtu_9000"]),
+            RESTART,
+        ],
     },
     Guest {
         name: "igb",
