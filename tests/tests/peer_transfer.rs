@@ -105,6 +105,39 @@ fn knot_follows_fabricdns_through_adds_and_removals() {
 }
 
 #[test]
+fn knot_gets_a_whole_zone_once_a_restored_head_has_passed_its_serial() {
+    let lab = Lab::new();
+    let offer = "[transfer]\nkeys = ['site']\n[update]\nkeys = ['site']";
+    let mut head = fabricdns_on(&lab.head, offer).inventory(HOSTS).start();
+    let add = |prefix: &str, count| {
+        for n in 1..=count {
+            let update = addition(&format!("{prefix}{n}.hpc.cluster"), &format!("10.1.9.{n}"));
+            let reply = lab.client().tcp(&KEY.sign(update, 0)).unwrap();
+            assert_eq!(reply.code(), ResponseCode::NoError);
+        }
+    };
+    let edits = head.files.path("state/edits");
+    let saved = std::fs::read(&edits).unwrap();
+    add("lost", 120);
+    let zones =
+        "zone:\n  - domain: hpc.cluster\n    storage: {dir}\n    master: peer\n    acl: peer\n";
+    let _knot = knot(&lab, lab.node(), &lab.head, zones);
+    let client = lab.head.client((lab.node().ipv4, 53));
+    client.await_addresses("lost120.hpc.cluster", &["10.1.9.120"]);
+
+    head.process.stop(Signal::SIGTERM);
+    std::fs::write(&edits, saved).unwrap();
+    head.restart(Signal::SIGTERM);
+    add("kept", 130);
+    let mut notify = question("hpc.cluster", RecordType::SOA);
+    notify.metadata.op_code = hickory_proto::op::OpCode::Notify;
+    client.udp(&KEY.sign(notify, 0)).unwrap();
+    client.await_addresses("kept130.hpc.cluster", &["10.1.9.130"]);
+    assert_eq!(client.addresses("kept1.hpc.cluster"), ["10.1.9.1"]);
+    assert!(client.addresses("lost1.hpc.cluster").is_empty());
+}
+
+#[test]
 fn fabricdns_follows_knot_through_adds_and_removals() {
     let lab = Lab::new();
     let knot = knot_primary(&lab, "  - domain: hpc.cluster\n");

@@ -25,9 +25,14 @@ fn axfr(zone: &str) -> Message {
     question(zone, RecordType::AXFR)
 }
 
+/// As dig asks, with an SOA record that has nothing but the serial.
 fn ixfr(serial: u32) -> Message {
+    ixfr_naming(Name::root(), serial)
+}
+
+fn ixfr_naming(primary: Name, serial: u32) -> Message {
     let mut query = question(DOMAIN, RecordType::IXFR);
-    let soa = SOA::new(Name::root(), Name::root(), serial, 0, 0, 0, 0);
+    let soa = SOA::new(primary, Name::root(), serial, 0, 0, 0, 0);
     let zone = query.queries[0].name().clone();
     query.add_authority(Record::from_rdata(zone, 0, RData::SOA(soa)));
     query
@@ -108,6 +113,27 @@ fn ixfr_gives_the_changes_or_else_the_whole_zone() {
     daemon.run("host add gpu[1-100] 10.1.3.1");
     let too_large = client.udp(&ixfr(first)).unwrap();
     assert_eq!(outline(&too_large), [serial(&daemon).to_string()]);
+}
+
+#[test]
+fn changes_go_only_to_a_client_that_has_their_base_from_us() {
+    let (daemon, client) = primary(OPEN, HOSTS);
+    let server = Name::from_ascii("ns1.hpc.cluster.").unwrap();
+    let is_whole = |query| outline(&client.tcp(&query).unwrap()).contains(&"10.1.2.1".into());
+    let change = |host| {
+        let before = serial(&daemon);
+        // Makes the journal take note of this serial, and hands out nothing.
+        assert_eq!(client.tcp(&ixfr(before)).unwrap().answers.len(), 1);
+        daemon.run(&format!("host add node1 10.1.1.{host} --replace"));
+        before
+    };
+    let (first, second, _) = (change(2), change(3), change(4));
+    assert!(is_whole(ixfr_naming(server.clone(), first)));
+    assert!(is_whole(ixfr(second)));
+    for host in [5, 6] {
+        let received = change(host);
+        assert!(!is_whole(ixfr_naming(server.clone(), received)));
+    }
 }
 
 #[test]

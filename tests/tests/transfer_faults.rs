@@ -209,6 +209,40 @@ fn the_serial_may_wrap_but_not_go_back() {
 }
 
 #[test]
+fn a_forced_reload_copies_afresh_whatever_the_serial() {
+    let site = Site::new(2);
+    let extra = record("extra.hpc.cluster.", RData::A(A::new(10, 1, 7, 7)));
+    site.offer(2, Some(extra), Ending::Soa);
+    site.replica.run("reload");
+    assert!(site.client.addresses("extra.hpc.cluster").is_empty());
+    site.replica.run("reload --force");
+    assert_eq!(site.client.addresses("extra.hpc.cluster"), ["10.1.7.7"]);
+
+    site.offer(1, None, Ending::Soa);
+    let refusal = site.replica.cli(&["reload"]).failure(1);
+    assert!(refusal.contains("reload --force"), "{refusal}");
+    site.replica.run("reload --force");
+    assert_eq!(site.client.addresses("node1.hpc.cluster"), ["10.1.1.1"]);
+}
+
+#[test]
+fn an_older_zone_is_taken_when_the_copy_expires_and_a_restart_does_not_put_that_off() {
+    let mut site = Site::new(2);
+    site.replica.process.stop(Signal::SIGTERM);
+    // A copy without its time counts as expired.
+    for entry in std::fs::read_dir(site.replica.files.path("state")).unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|e| e == "validity") {
+            std::fs::remove_file(path).unwrap();
+        }
+    }
+    site.offer(1, None, Ending::Soa);
+    site.replica.restart(Signal::SIGTERM);
+    site.client
+        .await_addresses("node1.hpc.cluster", &["10.1.1.1"]);
+}
+
+#[test]
 fn after_a_restart_a_replica_asks_for_changes_before_the_whole_zone() {
     use RecordType::{AXFR, IXFR, SOA};
     let mut site = Site::new(1);

@@ -1,10 +1,11 @@
 //! The catalog zone (RFC 9432, version 2), which tells a replica what there is to follow.
 //!
-//! Each member carries its serial as a custom property. A replica thus learns from one small IXFR
-//! which zones have changed, and which versions of them belong together.
+//! Each member carries its serial and its digest as custom properties. A replica thus learns from
+//! one small IXFR which zones have changed, and which versions of them belong together.
 
 use std::{
     collections::HashMap,
+    str::FromStr,
     sync::{Arc, LazyLock},
 };
 
@@ -12,41 +13,96 @@ use anyhow::{Context, Result, bail, ensure};
 use dns_wire::{Data, Name, Record, RecordType, Soa};
 use ring::digest;
 
-use crate::{inventory::Zone, snapshot::Snapshot};
+use crate::{
+    digest::Digest,
+    inventory::{LayerKind, Reading, SoaTimers, Zone},
+    outside,
+    snapshot::Snapshot,
+};
 
 /// The same for every domain, so that a replica needs nothing but an address to find it.
 pub static APEX: LazyLock<Name> =
     LazyLock::new(|| Name::from_valid_wire(b"\x07catalog\x09fabricdns\x07invalid\0"));
+/// Owns the record of [`health`], which changes without the serial and so is never transferred.
+pub static HEALTH: LazyLock<Name> = LazyLock::new(|| property("health", &APEX));
 const VERSION: &str = "2";
-const SERIAL_PROPERTY: [&str; 3] = ["serial", "fabricdns", "ext"];
 
-/// The member zones, each with its serial where that is known.
-pub type Members = HashMap<Name, Option<u32>>;
-
-pub fn members(snapshot: &Snapshot) -> Members {
-    // A replica would give NXDOMAIN for the addresses of a partial zone that are not ours.
-    let zones = snapshot.table().zones();
-    let whole = zones.filter(|(apex, zone)| !matches!(zone, Zone::Partial(_)) && **apex != *APEX);
-    let member = |(apex, zone): (&Name, &Zone)| match (zone, snapshot.soa(apex).1.as_ref()) {
-        (Zone::Expired, _) => (apex.clone(), None),
-        (_, Data::Soa(soa)) => (apex.clone(), Some(soa.serial)),
-        _ => (apex.clone(), None),
-    };
-    whole.map(member).collect()
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub serial: u32,
+    pub digest: Option<Digest>,
 }
 
-pub fn soa(snapshot: &Snapshot) -> Record {
-    let timers = snapshot.inventory().rules().soa;
-    let soa = Soa {
-        primary: invalid(),
-        contact: invalid(),
-        serial: snapshot.serial(),
-        refresh: timers.refresh,
-        retry: timers.retry,
-        expire: timers.expire,
-        minimum: 0,
-    };
-    at(APEX.clone(), Data::Soa(Arc::new(soa)))
+/// The member zones, each with its version where that is known.
+pub type Members = HashMap<Name, Option<Version>>;
+
+/// Who counts the serials of a domain. Only within one history do they tell older from newer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct History(Digest);
+
+impl History {
+    /// That of servers which keep their serials in step themselves, as other makes do.
+    pub const SHARED: Self = Self(Digest(0));
+    const PREFIX: &str = "history ";
+
+    /// Keeps it with a replica's reading, and so in the stored copy.
+    pub fn note_in(self, reading: &mut Reading) {
+        reading.add_file(format!("{}{}", Self::PREFIX, self.0));
+    }
+
+    pub fn noted_in(reading: &Reading) -> Option<Self> {
+        let mut files = reading.files.iter();
+        files.find_map(|file| file.strip_prefix(Self::PREFIX)?.parse().ok().map(Self))
+    }
+}
+
+/// What the two names in the catalog's SOA record stand for.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub history: History,
+    /// Drawn at each start, since nothing on disk can show that it has not been restored.
+    pub run: Digest,
+}
+
+impl Identity {
+    /// A head begins a history with each run. A replica passes on the one that it copies.
+    pub fn of(snapshot: &Snapshot, run: Digest) -> Self {
+        let history = match snapshot.table().zone_at(snapshot.domain().wire()) {
+            Some(Zone::Replica { .. } | Zone::Expired) => (snapshot.inventory().layers().iter())
+                .filter(|layer| layer.kind != LayerKind::Local)
+                .find_map(|layer| History::noted_in(&layer.reading))
+                .unwrap_or(History::SHARED),
+            _ => History(run),
+        };
+        Self { history, run }
+    }
+
+    pub fn read(soa: &Soa) -> Option<Self> {
+        Some(Self {
+            history: History(Digest::from_name(&soa.primary)?),
+            run: Digest::from_name(&soa.contact)?,
+        })
+    }
+
+    pub fn soa(self, serial: u32, timers: SoaTimers) -> Data {
+        Data::Soa(Arc::new(Soa {
+            primary: self.history.0.to_name(),
+            contact: self.run.to_name(),
+            serial,
+            refresh: timers.refresh,
+            retry: timers.retry,
+            expire: timers.expire,
+            minimum: 0,
+        }))
+    }
+}
+
+/// Tells a replica that has a choice of primaries whether we may have missed changes.
+pub fn health(are_sources_ok: bool) -> Record {
+    at(
+        HEALTH.clone(),
+        text(if are_sources_ok { "ok" } else { "failing" }),
+    )
 }
 
 /// Every record but the SOA.
@@ -56,18 +112,27 @@ pub fn records(members: &Members) -> impl Iterator<Item = Record> {
         at(below_apex(&["version"]), text(VERSION)),
     ];
     let listed = members.iter();
-    (fixed.into_iter()).chain(listed.flat_map(|(zone, serial)| member_records(zone, *serial)))
+    (fixed.into_iter()).chain(listed.flat_map(|(zone, version)| member_records(zone, *version)))
 }
 
-pub fn member_records(zone: &Name, serial: Option<u32>) -> Vec<Record> {
-    // A consumer drops its copy when a member's label changes, so it depends on the name alone.
+/// The version of the pseudo-zone is a property of the catalog itself.
+pub fn member_records(zone: &Name, version: Option<Version>) -> Vec<Record> {
+    let (mut records, mut node) = (Vec::new(), APEX.clone());
+    if *zone != *outside::APEX {
+        node = below_apex(&[&member_label(zone), "zones"]);
+        records.push(at(node.clone(), Data::Ptr(zone.clone())));
+    }
+    if let Some(Version { serial, digest }) = version {
+        records.push(at(property("serial", &node), text(&serial.to_string())));
+        records.extend(digest.map(|d| at(property("digest", &node), text(&d.to_string()))));
+    }
+    records
+}
+
+/// A consumer drops its copy when a member's label changes, so it depends on the name alone.
+pub(crate) fn member_label(zone: &Name) -> String {
     let hash = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, zone.wire());
-    let label = data_encoding::HEXLOWER.encode(hash.as_ref());
-    let node = [label.as_str(), "zones"];
-    let property = below_apex(&[&SERIAL_PROPERTY[..], &node].concat());
-    let serial = serial.map(|serial| at(property, text(&serial.to_string())));
-    let pointer = at(below_apex(&node), Data::Ptr(zone.clone()));
-    [pointer].into_iter().chain(serial).collect()
+    data_encoding::HEXLOWER.encode(hash.as_ref())
 }
 
 /// Reads any producer's catalog.
@@ -87,20 +152,34 @@ pub fn read(records: impl Iterator<Item = Record>) -> Result<Members> {
     let version = texts.get(&below_apex(&["version"]));
     let version = version.context("it has no version")?;
     ensure!(*version == [text(VERSION)], "its version is not {VERSION}");
-    let serial_of = |node: &Name| {
-        let labels = SERIAL_PROPERTY.iter().map(|label| label.as_bytes());
-        let property = Name::from_labels(labels.chain(node.labels())).ok()?;
-        let wire = texts.get(&property)?.first()?.to_wire();
-        str::from_utf8(wire.get(1..)?).ok()?.parse().ok()
+    let version_of = |node: &Name| {
+        let value = |key| texts.get(&property(key, node))?.first();
+        Some(Version {
+            serial: parse_text(value("serial")?)?,
+            digest: value("digest").and_then(parse_text),
+        })
     };
     let mut members = Members::new();
     for (node, zone) in pointers {
-        if members.insert(zone.clone(), serial_of(&node)).is_some() {
+        if members.insert(zone.clone(), version_of(&node)).is_some() {
             bail!("it lists {zone} twice");
         }
     }
     members.remove(&*APEX);
+    if let Some(version) = version_of(&APEX) {
+        members.insert(outside::APEX.clone(), Some(version));
+    }
     Ok(members)
+}
+
+fn parse_text<T: FromStr>(data: &Data) -> Option<T> {
+    str::from_utf8(data.to_wire().get(1..)?).ok()?.parse().ok()
+}
+
+/// A node is one label below `zones`, so the name is never too long.
+fn property(key: &str, node: &Name) -> Name {
+    let labels = [key, "fabricdns", "ext"].map(str::as_bytes);
+    Name::from_labels(labels.into_iter().chain(node.labels())).unwrap_or_else(|_| node.clone())
 }
 
 fn invalid() -> Name {
@@ -127,7 +206,13 @@ mod tests {
     use super::*;
 
     fn listing() -> Members {
-        let zones = [("hpc.cluster", Some(7)), ("1.10.in-addr.arpa", None)];
+        let version = |digest| Some(Version { serial: 7, digest });
+        let zones = [
+            ("hpc.cluster", version(Some(Digest(9)))),
+            ("site.example", version(None)),
+            ("1.10.in-addr.arpa", None),
+            ("outside.fabricdns.invalid", version(Some(Digest(0)))),
+        ];
         zones.map(|(z, serial)| (z.parse().unwrap(), serial)).into()
     }
 

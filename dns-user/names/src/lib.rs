@@ -7,11 +7,13 @@
 #![forbid(unsafe_code)]
 
 pub mod catalog;
+pub mod digest;
 pub mod edits;
 pub mod export;
 pub mod formats;
 pub mod inventory;
 pub mod limits;
+pub mod outside;
 pub mod responder;
 pub mod serial;
 pub mod snapshot;

@@ -137,6 +137,7 @@ pub async fn start(
         served.clone(),
         editor.clone(),
         notifications,
+        reports.clone(),
     );
     let mut server = Server::new(
         served.clone(),

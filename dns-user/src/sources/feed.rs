@@ -5,12 +5,13 @@
 use std::{
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
+    time::Duration,
 };
 
 use dns_names::inventory::Reading;
 use tokio::{sync::Notify, task::JoinHandle};
 
+use super::confirmation::Confirmation;
 use crate::storage::copy::Validity;
 
 #[derive(Default, Clone)]
@@ -36,6 +37,8 @@ struct State {
     previous: Option<Arc<Reading>>,
     /// A request that the source has not yet seen.
     reread: Option<Reread>,
+    confirmation: Option<Confirmation>,
+    stored_validity: Option<Validity>,
 }
 
 /// The source's end.
@@ -64,10 +67,16 @@ impl Feed {
         self.report(|state| state.report.error = Some(format!("{error:#}")));
     }
 
-    /// A replica's primary has just confirmed the last reading, which expires at `until`.
-    pub fn confirm(&self, until: SystemTime) {
-        let confirmed = SystemTime::now();
-        self.report(|state| state.report.validity = Some(Validity { confirmed, until }));
+    /// A replica's primary has just confirmed the last reading, which expires after `lifetime`.
+    pub fn confirm(&self, lifetime: Duration) {
+        self.report(|state| state.confirmation = Some(Confirmation::new(lifetime)));
+    }
+
+    /// That of the last reading, which at the start is the stored one.
+    pub fn validity(&self) -> Option<Validity> {
+        let mut state = self.state();
+        let confirmed = state.confirmation.as_mut().map(Confirmation::validity);
+        confirmed.or(state.stored_validity)
     }
 
     /// The reload that asks then awaits a report. Cancel-safe.
@@ -122,8 +131,16 @@ impl Follower {
         Self { feed, task }
     }
 
+    /// Tells a replica how fresh its stored copy is.
+    pub fn resuming(self, validity: Option<Validity>) -> Self {
+        self.feed.state().stored_validity = validity;
+        self
+    }
+
     pub fn collect(&self) -> Report {
-        let report = &mut self.feed.state().report;
+        let state = &mut *self.feed.state();
+        let report = &mut state.report;
+        report.validity = state.confirmation.as_mut().map(Confirmation::validity);
         Report {
             reading: report.reading.take(),
             ..report.clone()

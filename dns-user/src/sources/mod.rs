@@ -1,5 +1,6 @@
 //! Where inventories come from. Each kind has a `follow` that reports to a [`Feed`] for ever.
 
+mod confirmation;
 mod disk;
 #[cfg(feature = "etcd")]
 pub mod etcd;

@@ -13,7 +13,7 @@ const WARNINGS_LOGGED: usize = 100;
 pub struct Reporter(watch::Sender<Status>);
 
 /// The last report of every task.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reports(Vec<watch::Receiver<Status>>);
 
 impl Reports {

@@ -1,7 +1,7 @@
 //! Takes a message apart. Records are read only when they are asked for.
 
 use crate::{
-    Data, Entry, Header, Name, Question, RecordType, ResponseCode, flag,
+    Entry, Header, Question, RecordType, ResponseCode, flag,
     header::{DNSSEC_OK, WireName},
     reader::{Fields, Reader},
     tsig::Signature,
@@ -88,15 +88,6 @@ impl<'a> Message<'a> {
             self.bytes.get(..start)?,
             Reader::at(self.bytes, start).entry()?,
         )
-    }
-
-    /// The serial of the SOA record of `zone` among `entries`.
-    pub fn serial_in(entries: impl Iterator<Item = Entry<'a>>, zone: &Name) -> Option<u32> {
-        let mut at_apex = entries.filter(|entry| entry.name == *zone);
-        at_apex.find_map(|entry| match entry.to_record().ok()?.data {
-            Data::Soa(soa) => Some(soa.serial),
-            _ => None,
-        })
     }
 
     fn section(&self, index: usize) -> impl Iterator<Item = Entry<'a>> + use<'a> {

@@ -96,6 +96,7 @@ pub const ETCD: &[Tool] = &[
 
 pub const PEERS: &[Tool] = &[
     system("curl", "curl", "curl"),
+    system("faketime", "faketime", "libfaketime"),
     system("mpirun", "openmpi-bin", "openmpi"),
     system("nsupdate", "bind9-dnsutils", "bind-utils"),
     unpacked("knotd", &["knot"]),

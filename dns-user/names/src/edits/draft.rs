@@ -7,7 +7,7 @@ use dns_wire::{Data, Name, RecordType};
 
 use super::{Plan, notes::Notes, pointers};
 use crate::{
-    inventory::{Changes, Edit, EditedRecord, LimitError, Origin, Zone},
+    inventory::{Changes, Edit, EditedRecord, LimitError, Origin},
     limits,
     snapshot::Snapshot,
 };
@@ -209,7 +209,7 @@ impl<'a> Draft<'a> {
 
     fn check(&self, name: &Name, edit: &Edit) -> Result<()> {
         let zone = self.snapshot.table().zone_of(name.wire());
-        if let Some((apex, Zone::Replica { .. } | Zone::Expired)) = zone {
+        if let Some((apex, _)) = zone.filter(|(_, zone)| zone.is_copy()) {
             bail!("{name} is in {apex}, which this server only copies; change it on the primary");
         }
         ensure!(

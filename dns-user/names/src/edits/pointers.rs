@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use dns_wire::{Data, Name, RecordType, reverse};
 
 use super::Draft;
-use crate::inventory::{Changes, Edit, EditedRecord, Role, Zone};
+use crate::inventory::{Changes, Edit, EditedRecord, Role};
 
 pub(super) fn is_held_pointer(record: &EditedRecord) -> bool {
     record.role != Role::Plain && matches!(record.data, Data::Ptr(_))
@@ -63,7 +63,7 @@ fn would_lose(draft: &Draft, name: &Name, address: IpAddr, role: Role) -> bool {
     let mut served = (table.get(reverse.wire()).into_iter()).flat_map(|node| node.records());
     served.any(|record| record.role != Role::Plain)
         && !draft.decides(&reverse, RecordType::PTR)
-        && !matches!(zone, Some((_, Zone::Replica { .. } | Zone::Expired)))
+        && !zone.is_some_and(|(_, zone)| zone.is_copy())
 }
 
 /// A controller that deletes a PTR before its host leaves a mask, which would otherwise stay for

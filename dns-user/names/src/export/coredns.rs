@@ -47,11 +47,12 @@ pub fn write(snapshot: &Snapshot, servers: &[SocketAddr], out: &mut Rendered) ->
 fn claimed_names(snapshot: &Snapshot) -> BTreeSet<Name> {
     let mut names = BTreeSet::new();
     for (apex, zone) in snapshot.table().zones() {
-        let Zone::Partial(subnets) = zone else {
+        let Zone::Partial(part) = zone else {
             names.insert(apex.clone());
             continue;
         };
-        let addresses = subnets
+        let addresses = part
+            .subnets
             .iter()
             .filter_map(|net| net.subnets(net.max_prefix_len()).ok());
         names.extend(addresses.flatten().map(reverse::prefix_name));

@@ -17,14 +17,14 @@ pub fn write(snapshot: &Snapshot, apex: &Name, out: &mut Rendered) -> Result<()>
     match snapshot.table().zone_at(apex.wire()) {
         None | Some(Zone::Forwarded) => return Err(unknown_zone(snapshot, apex)),
         Some(Zone::Expired) => return Err(expired(apex)),
-        Some(Zone::Partial(subnets)) => out.warnings.push(format!(
+        Some(Zone::Partial(part)) => out.warnings.push(format!(
             "{apex} is only partly ours ({}); a server that loads this file denies the other \
              addresses in it",
-            join(subnets.iter(), ", ")
+            join(part.subnets.iter(), ", ")
         )),
         Some(_) => {}
     }
-    let mut names: Vec<_> = snapshot.zone_names(apex).iter().collect();
+    let mut names: Vec<_> = snapshot.zone_names(apex).collect();
     names.sort_unstable();
     writeln!(out.text, "$ORIGIN {}", apex.absolute())?;
     for name in names {

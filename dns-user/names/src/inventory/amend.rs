@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Inventory, Layer, LimitError, Rules, Warnings, merge::is_soa};
+use super::{Inventory, Layer, LimitError, Rules, Warnings, zones::is_boundary};
 
 /// A changed entry costs about this many times as much as an entry of a whole merge.
 const COST_OF_AMENDING: usize = 4;
@@ -32,22 +32,24 @@ impl Inventory {
         if size > FEW.max(step.layers.entries() / COST_OF_AMENDING) {
             return None;
         }
+        let (merged, apexes) = self.merged.amended(&self.rules, step.layers, statements)?;
         let mut next = Self {
-            merged: Arc::new(self.merged.amended(&self.rules, step.layers, statements)?),
+            merged: Arc::new(merged),
             ..self.clone()
         };
         if references.all().next().is_some() {
             Arc::make_mut(&mut next.references).amend(references);
         }
         let mut names = HashSet::from_iter(references.all().map(|reference| &reference.name));
-        for statement in statements.all() {
-            let name = &statement.name;
-            if is_soa(statement) {
-                let zone = next.sourced().zone_at(name.wire())?.clone();
-                next.served.zones.replace(name, zone);
-            } else {
-                names.insert(name);
-            }
+        names.extend(
+            statements
+                .all()
+                .filter(|s| !is_boundary(s))
+                .map(|s| &s.name),
+        );
+        for apex in &apexes {
+            let zone = next.sourced().zone_at(apex.wire())?.clone();
+            next.served.zones.replace(apex, zone);
         }
         names.iter().for_each(|name| next.restate(name));
         next.derive_after(self, names.into_iter(), &mut Warnings::default());

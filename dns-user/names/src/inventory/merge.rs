@@ -1,8 +1,8 @@
 //! Lays the sources' readings over one another: all of them, or only the names that have changed.
 
-use std::{fmt::Arguments, mem::discriminant, sync::OnceLock};
+use std::{fmt::Arguments, sync::OnceLock};
 
-use dns_wire::{Data, Name};
+use dns_wire::Name;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
@@ -11,9 +11,9 @@ use super::{
     admission::Candidate,
     index::{self, Index, Origins},
     layers::{Difference, Layers},
-    zones::Zones,
+    zones::{Zones, is_boundary},
 };
-use crate::limits;
+use crate::{limits, outside};
 
 /// What the sources alone say.
 pub(super) struct Merged {
@@ -71,8 +71,11 @@ impl Merged {
 
     fn push(&mut self, rules: &Rules, statement: &Statement, origin: Origin) {
         let name = &statement.name;
-        if is_soa(statement) {
+        if is_boundary(statement) {
             return self.soas.push(name, origin);
+        }
+        if self.is_lapsed(name, origin) {
+            return;
         }
         let (record, mut count) = (record(rules, statement, origin), 0);
         let known = self.table.stated(name.wire());
@@ -87,13 +90,25 @@ impl Merged {
         }
     }
 
-    /// What merging `layers` would give. `None` if a zone begins, ends or changes its kind.
+    /// An expired name outside the copied zones has none to give SERVFAIL for it, so it is not ours.
+    fn is_lapsed(&self, name: &Name, origin: Origin) -> bool {
+        (self.layers.layer(origin)).is_some_and(|layer| layer.kind == LayerKind::Expired)
+            && !(self.table.zone_of(name.wire())).is_some_and(|(_, zone)| zone.is_copy())
+    }
+
+    /// What merging `layers` would give, and the zones that have another SOA record.
+    /// `None` if a zone begins, ends or changes its kind.
     pub(super) fn amended(
         &self,
         rules: &Rules,
         layers: Layers,
         difference: &Difference<'_, Statement>,
-    ) -> Option<Self> {
+    ) -> Option<(Self, Vec<Name>)> {
+        let mut changed = difference.removed.iter().chain(&difference.added);
+        if changed.any(|&(statement, origin)| self.is_lapsed(&statement.name, origin)) {
+            return None;
+        }
+        let mut apexes = Vec::new();
         let mut next = Self {
             layers,
             table: self.table.clone(),
@@ -102,19 +117,20 @@ impl Merged {
             warned_of: self.warned_of.clone(),
             warnings: OnceLock::new(),
         };
-        (next.soas).amend(difference, |s| is_soa(s).then_some(&s.name));
-        for apex in difference.all().filter(|s| is_soa(s)).map(|s| &s.name) {
-            let (old, new) = (
-                self.stated_zone(rules, apex)?,
-                next.stated_zone(rules, apex)?,
-            );
-            if discriminant(&old) != discriminant(&new) {
+        (next.soas).amend(difference, |s| is_boundary(s).then_some(&s.name));
+        let boundaries = difference.all().filter(|s| is_boundary(s)).map(|s| &s.name);
+        for owner in boundaries.filter(|owner| **owner != *outside::APEX) {
+            let (apex, old) = self.stated_zone(rules, owner)?;
+            let (new_apex, new) = next.stated_zone(rules, owner)?;
+            let is_in_force = self.table.zone_at(apex.wire()) == Some(&old);
+            if apex != new_apex || !old.is_like(&new) || !is_in_force {
                 return None;
             }
-            next.table.zones.replace(apex, new);
+            next.table.zones.replace(&apex, new);
+            apexes.push(apex);
         }
 
-        let changes = index::by_name(difference, |s| (!is_soa(s)).then_some(&s.name));
+        let changes = index::by_name(difference, |s| (!is_boundary(s)).then_some(&s.name));
         let mut addresses = HashSet::default();
         for (name, change) in &changes {
             let origins = change.apply(self.origins(name).into_iter());
@@ -134,7 +150,7 @@ impl Merged {
             next.admit(rules, name, &next.origins(name), count);
             next.warned_of.set(name, warnings);
         }
-        Some(next)
+        Some((next, apexes))
     }
 
     /// What is amiss between the sources, in the order of their statements.
@@ -212,16 +228,12 @@ impl Merged {
         }
     }
 
-    /// The zone that the first SOA record at `apex` makes.
-    fn stated_zone(&self, rules: &Rules, apex: &Name) -> Option<Zone> {
-        let &origin = self.soas.get(apex).first()?;
+    /// The zone that the first SOA record or marker at `owner` makes.
+    fn stated_zone(&self, rules: &Rules, owner: &Name) -> Option<(Name, Zone)> {
+        let &origin = self.soas.get(owner).first()?;
         let kind = self.layers.layer(origin)?.kind;
         Zone::stated(rules, kind, self.layers.statement(origin)?)
     }
-}
-
-pub(super) fn is_soa(statement: &Statement) -> bool {
-    matches!(statement.data, Data::Soa(_))
 }
 
 fn record(rules: &Rules, statement: &Statement, origin: Origin) -> Record {

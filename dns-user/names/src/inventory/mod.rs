@@ -31,7 +31,7 @@ pub use self::{
     reading::{Place, Reading, Reference, Role, Statement, Warnings, unusable_kind},
     rules::{Fabric, Reverse, Rules, SoaTimers},
     table::{Node, Record, Table},
-    zones::Zone,
+    zones::{Part, Zone},
 };
 use self::{layers::Layers, merge::Merged, references::References};
 use crate::limits;

@@ -1,18 +1,19 @@
 //! Which zones there are, and which of them a name belongs to.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{mem::discriminant, net::IpAddr, sync::Arc};
 
 use dns_wire::{Data, Name, Soa, reverse, suffixes};
 use ipnet::IpNet;
 
 use super::{Layer, LayerKind, NameMap, Rules, Statement, Table};
+use crate::outside;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Zone {
     /// The domain, or a reverse zone that is ours as a whole. The settings give its SOA.
     Generated,
-    /// A reverse zone of which only the addresses in these subnets are ours.
-    Partial(Arc<[IpNet]>),
+    /// A reverse zone of which only some addresses are ours.
+    Partial(Part),
     /// A zone file's zone. It is served with our serial.
     File { ttl: u32, soa: Arc<Soa> },
     /// A transferred zone, served with its primary's SOA.
@@ -23,18 +24,58 @@ pub enum Zone {
     Forwarded,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Part {
+    pub subnets: Arc<[IpNet]>,
+    /// On a replica, the TTL and the data of the primary's SOA record.
+    pub copied_soa: Option<(u32, Arc<Soa>)>,
+}
+
 impl Zone {
-    /// The zone that a statement makes, if it is an SOA record.
-    pub(super) fn stated(rules: &Rules, kind: LayerKind, statement: &Statement) -> Option<Self> {
+    /// The zone that an SOA record or a marker makes, with its apex.
+    pub(super) fn stated(
+        rules: &Rules,
+        kind: LayerKind,
+        statement: &Statement,
+    ) -> Option<(Name, Self)> {
+        if outside::reserves(&statement.name) {
+            let is_kept = |zone: &Self| kind != LayerKind::Expired || *zone == Self::Forwarded;
+            return outside::marked_zone(&statement.data).filter(|(_, zone)| is_kept(zone));
+        }
         let Data::Soa(soa) = &statement.data else {
             return None;
         };
         let (ttl, soa) = (statement.ttl.unwrap_or(rules.ttl), soa.clone());
-        Some(match kind {
+        let zone = match kind {
             LayerKind::Local => Self::File { ttl, soa },
             LayerKind::Replica => Self::Replica { ttl, soa },
             LayerKind::Expired => Self::Expired,
-        })
+        };
+        Some((statement.name.clone(), zone))
+    }
+
+    /// Whether the two differ in nothing but their SOA records.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Partial(ours), Self::Partial(theirs)) => ours.subnets == theirs.subnets,
+            _ => discriminant(self) == discriminant(other),
+        }
+    }
+
+    /// Whether it is a primary's, and so cannot be changed here.
+    pub fn is_copy(&self) -> bool {
+        matches!(self, Self::Expired) || self.copied_soa().is_some()
+    }
+
+    pub fn copied_soa(&self) -> Option<(u32, &Soa)> {
+        match self {
+            Self::Replica { ttl, soa }
+            | Self::Partial(Part {
+                copied_soa: Some((ttl, soa)),
+                ..
+            }) => Some((*ttl, soa)),
+            _ => None,
+        }
     }
 }
 
@@ -55,8 +96,8 @@ impl Zones {
         };
         for layer in layers {
             for statement in &layer.reading.statements {
-                if let Some(zone) = Zone::stated(rules, layer.kind, statement) {
-                    zones.add(&statement.name, zone);
+                if let Some((apex, zone)) = Zone::stated(rules, layer.kind, statement) {
+                    zones.add(&apex, zone);
                 }
             }
         }
@@ -105,7 +146,9 @@ impl Zones {
             if matches!(
                 self.enclosing(apex.wire()),
                 None | Some((_, Zone::Partial(_)))
-            ) && let Zone::Partial(subnets) = self.add(&apex, Zone::Partial(Arc::new([])))
+            ) && let Zone::Partial(Part { subnets, .. }) =
+                self.add(&apex, Zone::Partial(Part::default()))
+                && !subnets.contains(&subnet)
             {
                 *subnets = subnets.iter().copied().chain([subnet]).collect();
             }
@@ -125,7 +168,9 @@ impl Zones {
         for suffix in suffixes(wire) {
             match self.by_apex.get_key_value(suffix) {
                 Some((_, Zone::Forwarded)) => return None,
-                Some((_, Zone::Partial(subnets))) if below.is_some_and(|b| !holds(subnets, b)) => {
+                Some((_, Zone::Partial(part)))
+                    if below.is_some_and(|b| !holds(&part.subnets, b)) =>
+                {
                     return None;
                 }
                 Some(zone) => return Some(zone),
@@ -183,6 +228,11 @@ fn holds(subnets: &[IpNet], reverse_name: &[u8]) -> bool {
     reverse::prefix(reverse_name).is_some_and(|net| subnets.iter().any(|s| s.contains(&net)))
 }
 
+/// Whether a statement speaks of a zone, and is no record to serve.
+pub(super) fn is_boundary(statement: &Statement) -> bool {
+    matches!(statement.data, Data::Soa(_)) || outside::reserves(&statement.name)
+}
+
 impl Table {
     /// The closest zone of ours that holds a name. Never [`Zone::Forwarded`].
     pub fn zone_of(&self, wire: &[u8]) -> Option<(&Name, &Zone)> {
@@ -199,6 +249,11 @@ impl Table {
         self.zones
             .iter()
             .filter(|(_, zone)| **zone != Zone::Forwarded)
+    }
+
+    pub fn forwarded_zones(&self) -> impl Iterator<Item = &Name> {
+        let zones = self.zones.iter();
+        zones.filter_map(|(apex, zone)| (*zone == Zone::Forwarded).then_some(apex))
     }
 
     /// Visits the apex of each zone that is absent or different in `other`.

@@ -5,7 +5,6 @@ mod succession;
 
 use std::{
     borrow::Cow,
-    collections::HashMap,
     sync::{Arc, OnceLock},
 };
 
@@ -29,7 +28,6 @@ pub struct Snapshot {
     /// Ready-made, since every second query of a job needs it.
     domain_soa: (u32, Data),
     name_server: Data,
-    names_by_zone: OnceLock<HashMap<Name, Vec<Name>>>,
     warnings: OnceLock<Vec<String>>,
 }
 
@@ -48,7 +46,6 @@ impl Snapshot {
             zone_serials,
             first_serial: first,
             lineage: Lineage::new(),
-            names_by_zone: OnceLock::new(),
             warnings: OnceLock::new(),
         }
     }
@@ -92,7 +89,9 @@ impl Snapshot {
     pub fn negative_soa(&self, apex: &Name) -> (u32, Cow<'_, Data>) {
         let (ttl, data) = self.soa(apex);
         match (self.table().zone_at(apex.wire()), data.as_ref()) {
-            (Some(Zone::File { .. } | Zone::Replica { .. }), Data::Soa(soa)) => {
+            (Some(zone), Data::Soa(soa))
+                if matches!(zone, Zone::File { .. }) || zone.copied_soa().is_some() =>
+            {
                 (ttl.min(soa.minimum), data)
             }
             _ => (self.inventory.rules().negative_ttl, data),
@@ -124,33 +123,19 @@ impl Snapshot {
         soa.into_iter().chain(default_ns).chain(stored)
     }
 
-    /// The names of a zone that have records, in no particular order but with the apex first.
-    /// The first call on a snapshot walks all names.
-    pub fn zone_names(&self, apex: &Name) -> &[Name] {
-        let by_zone = self.names_by_zone.get_or_init(|| {
-            let zones = self.table().zones();
-            let mut by_zone: HashMap<_, _> =
-                zones.map(|(a, _)| (a.clone(), vec![a.clone()])).collect();
-            for (name, node) in self.table().iter() {
-                if let Some((apex, _)) = self.table().zone_of(name.wire())
-                    && apex != name
-                    && !node.records().is_empty()
-                    && let Some(names) = by_zone.get_mut(apex)
-                {
-                    names.push(name.clone());
-                }
-            }
-            by_zone
-        });
-        by_zone.get(apex).map_or(&[], Vec::as_slice)
+    /// The names of a zone, in no particular order. It walks all names.
+    pub fn zone_names(&self, apex: &Name) -> impl Iterator<Item = &Name> {
+        let names = self.table().iter().map(|(name, _)| name);
+        names
+            .filter(move |name| (self.table().zone_of(name.wire())).is_some_and(|(a, _)| a == apex))
     }
 }
 
 fn zone_soa(inventory: &Inventory, zone: Option<&Zone>, serial: u32) -> (u32, Data) {
     let rules = inventory.rules();
-    let (ttl, soa) = match zone {
-        Some(Zone::Replica { ttl, soa }) => (*ttl, Soa::clone(soa)),
-        Some(Zone::File { ttl, soa }) => (
+    let (ttl, soa) = match (zone, zone.and_then(Zone::copied_soa)) {
+        (_, Some((ttl, soa))) => (ttl, soa.clone()),
+        (Some(Zone::File { ttl, soa }), _) => (
             *ttl,
             Soa {
                 serial,

@@ -11,7 +11,7 @@ use std::{
 use dns_wire::{Name, suffixes};
 
 use super::Snapshot;
-use crate::inventory::{Inventory, LimitError, Node, Table, Zone};
+use crate::inventory::{Inventory, LimitError, Node, Table};
 
 /// A snapshot remembers up to this many changed names, which bounds their memory.
 const REMEMBERED: usize = 1 << 16;
@@ -161,10 +161,7 @@ fn changed_names(old: &Table, new: &Table) -> HashSet<Name> {
     });
     old.zone_differences(new, |apex| {
         let [before, after] = [old, new].map(|table| table.zone_at(apex.wire()));
-        if !matches!(
-            (before, after),
-            (Some(Zone::Replica { .. }), Some(Zone::Replica { .. }))
-        ) {
+        if !before.zip(after).is_some_and(|(old, new)| old.is_like(new)) {
             boundaries.insert(apex.clone());
         }
         changed.insert(apex.clone());

@@ -65,7 +65,9 @@ impl Tracked {
         };
         Ok(Self {
             name: definition.name(),
-            follower: definition.follow(good.clone(), reported, notifications),
+            follower: definition
+                .follow(good.clone(), reported, notifications)
+                .resuming(validity),
             definition,
             copy,
             good,

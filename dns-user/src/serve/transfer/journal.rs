@@ -1,72 +1,33 @@
 //! The recent changes of each zone, from which IXFR is answered. No I/O.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
 use dns_names::{
-    catalog::{self, Members},
+    catalog::{self, Version},
+    digest::Digest,
+    outside,
     serial::is_newer,
     snapshot::Snapshot,
 };
-use dns_wire::{Data, Name, Record, RecordType};
+use dns_wire::{Name, Record, RecordType};
+
+use super::{
+    contents::{self, Contents},
+    holders::Holders,
+    zone_set::ZoneSet,
+};
 
 /// The uncompressed size of the changes that are kept, over all zones.
 const JOURNAL_BYTES: usize = 8 << 20;
 
-/// A snapshot with its catalog. Every transfer is answered from one of these.
-pub struct ZoneSet {
-    pub snapshot: Arc<Snapshot>,
-    pub members: Members,
-}
-
-impl ZoneSet {
-    fn new(snapshot: Arc<Snapshot>) -> Arc<Self> {
-        let members = catalog::members(&snapshot);
-        Arc::new(Self { snapshot, members })
-    }
-
-    /// `None` unless the zone can be transferred.
-    pub fn serial(&self, zone: &Name) -> Option<u32> {
-        if *zone == *catalog::APEX {
-            return Some(self.snapshot.serial());
-        }
-        *self.members.get(zone)?
-    }
-
-    pub fn soa(&self, zone: &Name) -> Record {
-        if *zone == *catalog::APEX {
-            return catalog::soa(&self.snapshot);
-        }
-        let (ttl, data) = self.snapshot.soa(zone);
-        let (name, data) = (zone.clone(), data.into_owned());
-        Record { name, ttl, data }
-    }
-
-    /// The records of a name, SOA apart.
-    pub fn records(&self, name: &Name) -> impl Iterator<Item = Record> {
-        let records = self.snapshot.records(name).into_iter();
-        records
-            .filter(|(_, data)| !matches!(**data, Data::Soa(_)))
-            .map(|(ttl, data)| Record {
-                name: name.clone(),
-                ttl,
-                data: data.into_owned(),
-            })
-    }
-
-    fn zone_of(&self, name: &Name) -> Option<&Name> {
-        let zone = self.snapshot.table().zone_of(name.wire());
-        zone.map(|(apex, _)| apex)
-    }
-}
-
 /// One difference sequence of RFC 1995. Each list begins with the SOA of its side.
 pub struct Step {
     zone: Name,
-    from: u32,
-    to: u32,
+    pub from: Version,
+    pub to: Version,
     removed: Vec<Record>,
     added: Vec<Record>,
 }
@@ -75,8 +36,8 @@ impl Step {
     fn begin(zone: &Name, old: &ZoneSet, new: &ZoneSet) -> Option<Self> {
         Some(Self {
             zone: zone.clone(),
-            from: old.serial(zone)?,
-            to: new.serial(zone)?,
+            from: old.version(zone)?,
+            to: new.version(zone)?,
             removed: vec![old.soa(zone)],
             added: vec![new.soa(zone)],
         })
@@ -94,9 +55,11 @@ impl Step {
     /// Returns the bytes that this adds.
     fn replace(&mut self, old: &[Record], new: &[Record]) -> usize {
         let sets = |records: &[Record]| {
-            let mut sets = HashMap::<RecordType, Vec<Record>>::new();
+            let mut sets = HashMap::<(Name, RecordType), Vec<Record>>::new();
             for record in records {
-                let set = sets.entry(record.data.record_type()).or_default();
+                let set = sets
+                    .entry((record.name.clone(), record.data.record_type()))
+                    .or_default();
                 set.push(record.clone());
             }
             sets
@@ -118,6 +81,8 @@ impl Step {
 /// Holds records, and no snapshot but the newest.
 pub struct Journal {
     zone_set: Arc<ZoneSet>,
+    pub contents: Contents,
+    pub holders: Holders,
     steps: VecDeque<Arc<Step>>,
     size: usize,
     capacity: usize,
@@ -129,8 +94,11 @@ impl Journal {
     }
 
     fn with_capacity(snapshot: Arc<Snapshot>, capacity: usize) -> Self {
+        let contents = Contents::new(&snapshot);
         Self {
-            zone_set: ZoneSet::new(snapshot),
+            holders: Holders::new(snapshot.serial()),
+            zone_set: Arc::new(ZoneSet::new(snapshot, &contents, Digest(rand::random()))),
+            contents,
             steps: VecDeque::new(),
             size: 0,
             capacity,
@@ -145,8 +113,11 @@ impl Journal {
         if Arc::ptr_eq(&snapshot, &self.zone_set.snapshot) {
             return;
         }
-        let old = std::mem::replace(&mut self.zone_set, ZoneSet::new(snapshot));
-        let Some(steps) = steps_between(&old, &self.zone_set, self.capacity) else {
+        let old = self.zone_set.clone();
+        let changed = snapshot.changed_names(&old.snapshot);
+        self.contents.update(&old.snapshot, &snapshot, &changed);
+        self.zone_set = Arc::new(old.next(snapshot, &self.contents, &changed));
+        let Some(steps) = steps_between(&old, &self.zone_set, &changed, self.capacity) else {
             self.steps.clear();
             self.size = 0;
             return;
@@ -164,18 +135,27 @@ impl Journal {
 
     /// The steps from `serial` to the present, if all of them are known.
     pub fn since(&self, zone: &Name, serial: u32) -> Option<Vec<Arc<Step>>> {
-        let of_zone = self.steps.iter().filter(|step| step.zone == *zone);
-        let steps: Vec<_> = of_zone.skip_while(|s| s.from != serial).cloned().collect();
-        // A replicated zone can change under one serial, through a local edit.
-        let reached = steps.iter().try_fold(serial, |serial, step| {
-            (step.from == serial && is_newer(step.to, serial)).then_some(step.to)
-        });
-        (reached? == self.zone_set.serial(zone)?).then_some(steps)
+        let (mut steps, mut reached) = (Vec::new(), self.zone_set.version(zone)?);
+        let mut earlier = self.steps.iter().rev().filter(|step| step.zone == *zone);
+        while reached.serial != serial {
+            // A replicated zone can change under one serial, and its serial can fall.
+            let leads_on = |s: &&Arc<Step>| s.to == reached && is_newer(s.to.serial, s.from.serial);
+            let step = earlier.next().filter(leads_on)?;
+            reached = step.from;
+            steps.push(step.clone());
+        }
+        steps.reverse();
+        Some(steps)
     }
 }
 
 /// `None` if they would be larger than `capacity`.
-fn steps_between(old: &ZoneSet, new: &ZoneSet, capacity: usize) -> Option<Vec<Step>> {
+fn steps_between(
+    old: &ZoneSet,
+    new: &ZoneSet,
+    changed: &HashSet<Name>,
+    capacity: usize,
+) -> Option<Vec<Step>> {
     let mut steps = HashMap::new();
     let mut listing = Step::begin(&catalog::APEX, old, new)?;
     let gone = old.members.keys().filter(|z| !new.members.contains_key(*z));
@@ -187,17 +167,20 @@ fn steps_between(old: &ZoneSet, new: &ZoneSet, capacity: usize) -> Option<Vec<St
             steps.extend(Step::begin(zone, old, new).map(|step| (zone.clone(), step)));
         }
     }
-    let mut size = 0;
-    for name in new.snapshot.changed_names(&old.snapshot) {
-        let [was_in, is_in] = [old, new].map(|zone_set| zone_set.zone_of(&name));
+    let outside = steps.get_mut(&*outside::APEX);
+    let mut size = outside.map_or(0, |step| step.replace(&old.markers, &new.markers));
+    for name in changed {
+        let [was_in, is_in] =
+            [old, new].map(|zone_set| contents::zone_of(&zone_set.snapshot, name));
         for zone in was_in.into_iter().chain(is_in.filter(|_| is_in != was_in)) {
-            if !steps.contains_key(zone) {
-                steps.extend(Step::begin(zone, old, new).map(|step| (zone.clone(), step)));
-            }
             let [before, after] = [(old, was_in), (new, is_in)].map(|(zone_set, home)| {
-                let records = zone_set.records(&name).filter(|_| home == Some(zone));
+                let records =
+                    contents::records(&zone_set.snapshot, name).filter(|_| home == Some(zone));
                 records.collect::<Vec<_>>()
             });
+            if before != after && !steps.contains_key(zone) {
+                steps.extend(Step::begin(zone, old, new).map(|step| (zone.clone(), step)));
+            }
             let step = steps.get_mut(zone);
             size += step.map_or(0, |step| step.replace(&before, &after));
         }
@@ -250,6 +233,25 @@ mod tests {
         let journal = journal(JOURNAL_BYTES, &versions);
         assert!(journal.since(&name("0.0.10.in-addr.arpa"), 1).is_none());
         assert_eq!(journal.since(&catalog::APEX, 1).unwrap().len(), 3);
+    }
+
+    #[test]
+    fn names_and_digests_that_are_kept_up_equal_those_found_afresh() {
+        let versions = [
+            "a=10.0.0.1 b=192.0.2.1",
+            "a=10.0.1.1 x.example.=10.0.1.2",
+            "b=10.0.1.1",
+        ];
+        // The second capacity holds no step.
+        for (capacity, count) in [(JOURNAL_BYTES, 2), (JOURNAL_BYTES, 3), (0, 3)] {
+            let journal = journal(capacity, &versions[..count]);
+            let afresh = Contents::new(&journal.zone_set.snapshot);
+            for zone in journal.zone_set.members.keys() {
+                let [ours, theirs] = [&journal.contents, &afresh]
+                    .map(|c| (c.digest(zone), HashSet::<Name>::from_iter(c.names(zone))));
+                assert_eq!(ours, theirs, "{zone}");
+            }
+        }
     }
 
     #[test]

@@ -3,13 +3,16 @@
 //! The other end of a transfer, the replica, is a source: see `sources::replica`.
 
 mod access;
+mod contents;
 mod exchange;
 #[cfg(test)]
 pub(crate) mod fixture;
+mod holders;
 mod journal;
 mod notify;
 mod primary;
 mod update;
+mod zone_set;
 
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
@@ -27,6 +30,7 @@ use tokio::{
 pub use self::access::Access;
 use self::{
     exchange::{Exchange, Refusal},
+    holders::Held,
     notify::Notifier,
     primary::Primary,
     update::Update,
@@ -34,6 +38,7 @@ use self::{
 use crate::{
     publish::{Editor, Served},
     sources::Notifications,
+    status::Reports,
 };
 
 pub struct Service {
@@ -46,7 +51,7 @@ pub struct Service {
 
 /// What a permitted request asks for.
 enum Work {
-    Transfer { held: Option<u32> },
+    Transfer { held: Option<Held> },
     Catalog,
     Update(Update),
     Notify,
@@ -59,10 +64,11 @@ impl Service {
         served: Served,
         editor: Editor,
         notifications: Notifications,
+        reports: Reports,
     ) -> Arc<Self> {
         Arc::new(Self {
             access,
-            primary: Primary::new(served.clone()),
+            primary: Primary::new(served.clone(), reports),
             served,
             editor,
             notifications,
@@ -162,7 +168,7 @@ impl Service {
             }
             (OPCODE_QUERY, AXFR) => (access.check_transfer(peer), Work::Transfer { held: None }),
             (OPCODE_QUERY, IXFR) => {
-                let held = Message::serial_in(message.authority(), name);
+                let held = Held::read(message, name);
                 let held = Some(held.ok_or_else(|| malformed("it lacks the client's SOA"))?);
                 (access.check_transfer(peer), Work::Transfer { held })
             }

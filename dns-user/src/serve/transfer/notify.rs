@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use dns_names::catalog;
+use dns_names::{catalog, outside};
 use dns_wire::{
     Data, EDNS_PAYLOAD, Name, Record, RecordType,
     request::{self, ReplyError, Transaction},
@@ -17,7 +17,7 @@ use dns_wire::{
 use hickory_proto::op::OpCode;
 use tokio::{net::UdpSocket, sync::watch, time::timeout};
 
-use super::journal::ZoneSet;
+use super::zone_set::ZoneSet;
 use crate::remote::dns::connect_udp;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -71,6 +71,7 @@ impl Notifier {
         (self.announced).retain(|zone, serial| zone_set.serial(zone) == Some(*serial));
         let zones = [&*catalog::APEX].into_iter().chain(zone_set.members.keys());
         zones
+            .filter(|zone| **zone != *outside::APEX)
             .filter(|zone| !self.announced.contains_key(*zone) && zone_set.serial(zone).is_some())
             .map(|zone| zone_set.soa(zone))
             .collect()

@@ -2,21 +2,31 @@
 
 use std::{
     iter,
+    net::IpAddr,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use dns_names::{catalog, inventory::Zone, serial::is_newer};
+use dns_names::{
+    catalog::{self, Version},
+    inventory::Zone,
+    outside,
+    serial::is_newer,
+};
 use dns_wire::{EDNS_PAYLOAD, Name, Record, RecordType, ResponseCode, Transport};
 use tokio::{task, time::timeout};
 
 use super::{
+    contents,
     exchange::{Exchange, Gone, Refusal},
-    journal::{Journal, Step, ZoneSet},
+    holders::Held,
+    journal::{Journal, Step},
+    zone_set::ZoneSet,
 };
 use crate::{
     limiter::{Limiter, Share},
     publish::Served,
+    status::Reports,
 };
 
 /// Whole-zone transfers in progress, each of which keeps a snapshot alive.
@@ -27,15 +37,17 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Primary {
     served: Served,
+    reports: Reports,
     /// Begun by the first use, so that it costs nothing where nobody may transfer.
     journal: Mutex<Option<Journal>>,
     transfers: Limiter,
 }
 
 impl Primary {
-    pub fn new(served: Served) -> Arc<Self> {
+    pub fn new(served: Served, reports: Reports) -> Arc<Self> {
         Arc::new(Self {
             served,
+            reports,
             journal: Mutex::default(),
             transfers: Limiter::new(TRANSFERS, Share::AtMost(TRANSFERS_PER_CLIENT)),
         })
@@ -55,7 +67,7 @@ impl Primary {
     /// Brings the journal up to date first, so that it never lags behind an SOA that we gave.
     async fn consult<T: Send + 'static>(
         self: &Arc<Self>,
-        read: impl FnOnce(&Journal) -> T + Send + 'static,
+        read: impl FnOnce(&mut Journal) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
         let primary = self.clone();
         let work = task::spawn_blocking(move || {
@@ -70,9 +82,9 @@ impl Primary {
     }
 
     /// Answers an AXFR, or with `held` an IXFR from that serial.
-    pub async fn transfer(self: Arc<Self>, mut exchange: Exchange, held: Option<u32>) {
-        let zone = exchange.name.clone();
-        let planned = self.consult(move |journal| plan(journal, &zone, held));
+    pub async fn transfer(self: Arc<Self>, mut exchange: Exchange, held: Option<Held>) {
+        let (zone, client) = (exchange.name.clone(), exchange.peer.address.ip());
+        let planned = self.consult(move |journal| plan(journal, &zone, client, held));
         let (soa, steps) = match planned.await.and_then(|plan| plan) {
             Ok(plan) => plan,
             Err(refusal) => return exchange.refuse(refusal),
@@ -106,16 +118,25 @@ impl Primary {
             let limit = format!("at most {total} transfers run at once, {own} for one client");
             Refusal::new(ResponseCode::ServFail, limit)
         })?;
-        let (zone, zone_set) = (exchange.name.clone(), self.zone_set().await?);
-        serial_of(&zone_set, &zone)?;
-        let records: Box<dyn Iterator<Item = Record> + Send> = if zone == *catalog::APEX {
+        let (zone, client) = (exchange.name.clone(), exchange.peer.address.ip());
+        let begin = self.consult(move |journal| {
+            (journal.holders).note(client, version_of(journal.zone_set(), &zone)?);
+            Ok((
+                journal.zone_set().clone(),
+                journal.contents.names(&zone),
+                zone,
+            ))
+        });
+        let (zone_set, names, zone) = begin.await??;
+        let own = names
+            .iter()
+            .flat_map(|name| contents::records(&zone_set.snapshot, name));
+        let records: Box<dyn Iterator<Item = Record> + Send + '_> = if zone == *catalog::APEX {
             Box::new(catalog::records(&zone_set.members))
+        } else if zone == *outside::APEX {
+            Box::new(zone_set.markers.iter().cloned().chain(own))
         } else {
-            // The first call walks every name, which must not hold up a thread that answers.
-            let (snapshot, apex) = (zone_set.snapshot.clone(), zone.clone());
-            let _ = task::spawn_blocking(move || snapshot.zone_names(&apex).len()).await;
-            let names = zone_set.snapshot.zone_names(&zone).iter();
-            Box::new(names.flat_map(|name| zone_set.records(name)))
+            Box::new(own)
         };
         let soa = zone_set.soa(&zone);
         let sending = exchange.stream(iter::once(soa.clone()).chain(records).chain([soa]));
@@ -131,9 +152,12 @@ impl Primary {
             Err(refusal) => return exchange.refuse(refusal),
         };
         let soa = [zone_set.soa(&catalog::APEX)];
+        let health = (exchange.name == *catalog::HEALTH)
+            .then(|| catalog::health(self.reports.gather().sources.iter().all(|s| s.ok)));
         let records = soa
             .iter()
             .cloned()
+            .chain(health)
             .chain(catalog::records(&zone_set.members));
         let mut within = records.filter(|r| r.name.is_within(&exchange.name));
         let mut code = ResponseCode::NXDomain;
@@ -154,25 +178,42 @@ impl Primary {
 /// The zone's SOA, and the steps to it unless the whole zone must be sent.
 type Plan = (Record, Option<Vec<Arc<Step>>>);
 
-fn plan(journal: &Journal, zone: &Name, held: Option<u32>) -> Result<Plan, Refusal> {
-    let serial = serial_of(journal.zone_set(), zone)?;
-    let steps = held.and_then(|held| match held == serial || is_newer(held, serial) {
-        true => Some(Vec::new()),
-        false => journal.since(zone, held),
+fn plan(
+    journal: &mut Journal,
+    zone: &Name,
+    client: IpAddr,
+    held: Option<Held>,
+) -> Result<Plan, Refusal> {
+    let current = version_of(journal.zone_set(), zone)?;
+    let steps = held.and_then(|held| {
+        let Version { serial, digest } = held.version;
+        // RFC 1995 section 2. A secondary would not take a zone that is no newer than its own.
+        if serial == current.serial || is_newer(serial, current.serial) {
+            return Some(Vec::new());
+        }
+        let steps = journal.since(zone, serial)?;
+        if !journal.holders.holds(client, held, steps.first()?.from) {
+            return None;
+        }
+        if digest.is_none() {
+            // A replica may stop after any of them.
+            (steps.iter()).for_each(|step| journal.holders.note(client, step.to));
+        }
+        Some(steps)
     });
     Ok((journal.zone_set().soa(zone), steps))
 }
 
-fn serial_of(zone_set: &ZoneSet, zone: &Name) -> Result<u32, Refusal> {
+fn version_of(zone_set: &ZoneSet, zone: &Name) -> Result<Version, Refusal> {
     let refusal = || match zone_set.snapshot.table().zone_at(zone.wire()) {
         Some(Zone::Expired) => Refusal::new(ResponseCode::ServFail, "our copy has expired"),
         Some(Zone::Partial(_)) => Refusal::forbidden(
-            "only a part of this zone is ours, and a replica would deny the rest; \
+            "only a part of this zone is ours, and a secondary would deny the rest; \
              widen the subnet in reverse.subnets",
         ),
         _ => Refusal::new(ResponseCode::NotAuth, "that is not one of our zones"),
     };
-    zone_set.serial(zone).ok_or_else(refusal)
+    zone_set.version(zone).ok_or_else(refusal)
 }
 
 /// The SOA alone if there are no steps.

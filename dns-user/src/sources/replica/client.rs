@@ -1,10 +1,11 @@
 //! Asks one primary for serials and zones, over one TCP connection.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use dns_names::catalog::{self, Version};
 use dns_wire::{
-    CLASS_IN, Message, Name, Record, RecordType, ResponseCode, flag,
+    CLASS_IN, Data, Message, Name, Record, RecordType, ResponseCode, Soa, flag,
     request::{self, ReplyError, Transaction},
     tsig::{self, Key},
 };
@@ -27,8 +28,24 @@ pub struct Unreachable;
 
 /// The primary replied, and said no.
 #[derive(Debug, thiserror::Error)]
-#[error("the primary replied {0}")]
-pub struct Declined(String);
+pub enum Declined {
+    #[error("the primary replied REFUSED; it must allow transfers to this address and key")]
+    Refused,
+    #[error("the primary replied without an authoritative SOA record")]
+    NoSoa,
+    #[error("the primary replied {0}")]
+    Other(ReplyError),
+}
+
+impl Declined {
+    /// Whether the primary has no such zone for us, as opposed to none just now.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused | Self::Other(ReplyError::Code(ResponseCode::NotAuth))
+        )
+    }
+}
 
 pub struct Client<'a> {
     primary: SocketAddr,
@@ -55,13 +72,31 @@ impl<'a> Client<'a> {
         }
     }
 
-    pub async fn serial(&mut self, zone: &Name) -> Result<u32> {
-        let (mut pending, bytes) = self.ask(zone, RecordType::SOA, None).await?;
+    pub async fn soa(&mut self, zone: &Name) -> Result<Arc<Soa>> {
+        match self.look_up(zone, RecordType::SOA).await? {
+            Some(Data::Soa(soa)) => Ok(soa),
+            _ => bail!(Declined::NoSoa),
+        }
+    }
+
+    /// A secondary of another make that passes our catalog on does not say, and counts as current.
+    pub async fn is_current(&mut self) -> Result<bool> {
+        match self.look_up(&catalog::HEALTH, RecordType::TXT).await {
+            Err(error) if error.is::<Declined>() => Ok(true),
+            health => Ok(health? != Some(catalog::health(false).data)),
+        }
+    }
+
+    /// The first authoritative record.
+    async fn look_up(&mut self, name: &Name, kind: RecordType) -> Result<Option<Data>> {
+        let (mut pending, bytes) = self.ask(name, kind, None).await?;
         let reply = pending.check(&bytes)?;
-        let serial = Message::serial_in(reply.answers(), zone);
-        let serial = serial.filter(|_| reply.header.has(flag::AUTHORITATIVE));
         self.idle = Some(pending.stream);
-        Ok(serial.ok_or_else(|| Declined("without an authoritative SOA record".into()))?)
+        let entry = reply
+            .answers()
+            .find(|e| e.name == *name && e.record_type == kind);
+        let entry = entry.filter(|_| reply.header.has(flag::AUTHORITATIVE));
+        Ok(entry.and_then(|entry| Some(entry.to_record().ok()?.data)))
     }
 
     /// Fetches the changes since `base`, up to `wanted` if it can, or else the whole zone.
@@ -69,12 +104,23 @@ impl<'a> Client<'a> {
         &mut self,
         zone: &Name,
         base: Option<&ZoneCopy>,
-        wanted: Option<u32>,
+        wanted: Option<Version>,
         others: Size,
     ) -> Result<ZoneCopy> {
         if let Some(base) = base {
-            let incoming = Incoming::new(zone, Some(base), wanted, others);
-            match self.transfer(zone, Some(base.soa_record()), incoming).await {
+            let mut held = base.soa_record();
+            // A primary that lists digests can tell by ours whether its changes fit.
+            if let (
+                Some(Version {
+                    digest: Some(_), ..
+                }),
+                Data::Soa(soa),
+            ) = (wanted, &mut held.data)
+            {
+                Arc::make_mut(soa).contact = base.digest.to_name();
+            }
+            let incoming = Incoming::new(zone, Some(base), wanted.map(|v| v.serial), others);
+            match self.transfer(zone, Some(held), incoming).await {
                 Err(error) if error.is::<Diverged>() || error.is::<Declined>() => {
                     log::info!("IXFR of {zone} from {}: {error}; trying AXFR", self.primary);
                 }
@@ -163,11 +209,9 @@ impl<'a> Client<'a> {
 impl Pending {
     fn check<'a>(&mut self, bytes: &'a [u8]) -> Result<Message<'a>> {
         match self.transaction.check(bytes, tsig::now()) {
-            Err(ReplyError::Code(ResponseCode::Refused)) => bail!(Declined(
-                "REFUSED; it must allow transfers to this address and key".into()
-            )),
+            Err(ReplyError::Code(ResponseCode::Refused)) => bail!(Declined::Refused),
             Err(refusal @ (ReplyError::Signature(_) | ReplyError::Code(_))) => {
-                bail!(Declined(refusal.to_string()))
+                bail!(Declined::Other(refusal))
             }
             reply => Ok(reply?),
         }

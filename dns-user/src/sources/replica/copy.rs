@@ -10,8 +10,10 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use dns_names::{
+    catalog::{History, Version},
+    digest::Digest,
     inventory::{LimitError, NameMap, Reading, Role, Statement, unusable_kind},
-    limits,
+    limits, outside,
 };
 use dns_wire::{Data, Name, Record, Soa};
 use smallvec::SmallVec;
@@ -27,6 +29,7 @@ pub struct ZoneCopy {
     pub soa: Arc<Soa>,
     records: NameMap<SmallVec<[(u32, Data); 1]>, 32>,
     pub size: Size,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,11 +85,16 @@ impl ZoneCopy {
             soa,
             records: NameMap::default(),
             size: Size::default(),
+            digest: Digest::default(),
         }
     }
 
     pub fn serial(&self) -> u32 {
         self.soa.serial
+    }
+
+    pub fn is(&self, version: Version) -> bool {
+        self.serial() == version.serial && version.digest.is_none_or(|digest| digest == self.digest)
     }
 
     pub fn soa_record(&self) -> Record {
@@ -99,20 +107,24 @@ impl ZoneCopy {
 
     /// A record that is there already only takes the new TTL.
     pub fn add(&mut self, record: Record) -> Result<()> {
-        let (bytes, Record { name, ttl, data }) = (record.size() as u64, record);
+        let Record { name, ttl, data } = &record;
         let new_name = || (name.clone(), SmallVec::new());
         let records = self.records.get_or_insert(name.wire(), new_name);
-        if let Some(known) = records.iter_mut().find(|(_, known)| *known == data) {
-            known.0 = ttl;
-            return Ok(());
+        match records.iter_mut().find(|(_, known)| known == data) {
+            Some((known, _)) if known == ttl => return Ok(()),
+            Some((known, _)) => {
+                let (ttl, old) = (std::mem::replace(known, *ttl), record.clone());
+                self.digest -= Digest::of(&Record { ttl, ..old });
+            }
+            None => {
+                let has_room = records.len() < limits::RECORDS_PER_NAME;
+                ensure!(has_room, LimitError::Records(name.clone()));
+                self.size.names += usize::from(records.is_empty());
+                self.size.bytes += record.size() as u64;
+                records.push((*ttl, data.clone()));
+            }
         }
-        ensure!(
-            records.len() < limits::RECORDS_PER_NAME,
-            LimitError::Records(name)
-        );
-        self.size.names += usize::from(records.is_empty());
-        self.size.bytes += bytes;
-        records.push((ttl, data));
+        self.digest += Digest::of(&record);
         Ok(())
     }
 
@@ -123,7 +135,8 @@ impl ZoneCopy {
         let records = self.records.get_or_insert(name.wire(), new_name);
         let position = records.iter().position(|(_, data)| *data == record.data);
         if let Some(position) = position {
-            records.remove(position);
+            let (name, (ttl, data)) = (name.clone(), records.remove(position));
+            self.digest -= Digest::of(&Record { name, ttl, data });
             self.size.names -= usize::from(records.is_empty());
             self.size.bytes -= record.size() as u64;
         }
@@ -160,6 +173,7 @@ impl ZoneCopy {
 pub struct Copies {
     /// The primary that last confirmed them.
     pub origin: Option<SocketAddr>,
+    pub history: Option<History>,
     pub zones: BTreeMap<Name, ZoneCopy>,
     /// Never served, and so not stored.
     pub catalog: Option<ZoneCopy>,
@@ -184,6 +198,7 @@ impl Copies {
         let zones = zones.into_iter().chain(current);
         Ok(Self {
             origin: origin.and_then(|file| file.strip_prefix(ORIGIN_PREFIX)?.parse().ok()),
+            history: History::noted_in(reading),
             zones: zones.map(|zone| (zone.apex.clone(), zone)).collect(),
             catalog: None,
         })
@@ -194,6 +209,9 @@ impl Copies {
         let mut reading = Reading::default();
         let origin = self.origin.map(|origin| origin.to_string());
         let place = reading.add_file(format!("{ORIGIN_PREFIX}{}", origin.unwrap_or_default()));
+        if let Some(history) = self.history {
+            history.note_in(&mut reading);
+        }
         for zone in self.zones.values() {
             let records = [zone.soa_record()].into_iter().chain(zone.records());
             reading.statements.extend(records.map(|record| Statement {
@@ -214,7 +232,11 @@ impl Copies {
 
     /// The lowest value of one of the SOA timers, and at least a second.
     pub fn timer(&self, field: impl Fn(&Soa) -> u32) -> Option<Duration> {
-        let seconds = self.zones.values().map(|zone| field(&zone.soa)).min()?;
+        let zones = self
+            .zones
+            .values()
+            .filter(|zone| zone.apex != *outside::APEX);
+        let seconds = zones.map(|zone| field(&zone.soa)).min()?;
         Some(Duration::from_secs(seconds.max(1).into()))
     }
 }

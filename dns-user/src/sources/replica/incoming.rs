@@ -1,7 +1,7 @@
 //! Builds a zone from the records of an AXFR or IXFR reply, as they arrive. No I/O.
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_names::serial::is_newer;
+use dns_names::{outside, serial::is_newer};
 use dns_wire::{Data, Name, Record};
 
 use super::copy::{Size, ZoneCopy};
@@ -50,7 +50,8 @@ impl Incoming {
 
     pub fn push(&mut self, record: Record) -> Result<()> {
         let name = &record.name;
-        ensure!(name.is_within(&self.apex), "{name} is outside the zone");
+        let belongs = name.is_within(&self.apex) || self.apex == *outside::APEX;
+        ensure!(belongs, "{name} is outside the zone");
         let stage = std::mem::replace(&mut self.stage, Stage::Start);
         self.stage = match record.data {
             Data::Soa(soa) => {
@@ -125,7 +126,7 @@ impl Incoming {
 
 #[cfg(test)]
 mod tests {
-    use dns_names::formats::record::parse_line;
+    use dns_names::{catalog::History, formats::record::parse_line};
 
     use super::*;
     use crate::sources::replica::copy::Copies;
@@ -201,10 +202,13 @@ mod tests {
         let copies = Copies {
             origin: "[fd00::1]:53".parse().ok(),
             zones: [(base().apex, base())].into(),
+            history: Some(History::SHARED),
             catalog: None,
         };
         let restored = Copies::from_reading(&copies.to_reading()).unwrap();
         assert_eq!(restored.origin, copies.origin);
+        assert_eq!(restored.history, copies.history);
+        assert_eq!(restored.zones[&base().apex].digest, base().digest);
         assert_eq!(words(&restored.zones[&base().apex]), words(&base()));
     }
 }

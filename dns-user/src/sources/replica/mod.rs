@@ -3,6 +3,7 @@
 mod client;
 mod copy;
 mod incoming;
+mod offer;
 mod refresh;
 
 use std::{
@@ -16,15 +17,16 @@ use dns_wire::Name;
 use tokio::{
     sync::broadcast::{self, error::RecvError},
     task::spawn_blocking,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use self::{
     client::Unreachable,
     copy::Copies,
-    refresh::{Refresh, Scope},
+    offer::{Offer, Standing},
+    refresh::{Refresh, Scope, Trust},
 };
-use super::Feed;
+use super::{Feed, Reread};
 use crate::{config, config::TransferSource};
 
 /// How long one primary may take over a refresh, however steadily it sends.
@@ -36,6 +38,10 @@ const RECONNECT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY: Duration = Duration::from_secs(60);
 /// Lets the NOTIFYs of one change arrive together, and bounds how often they start a refresh.
 const NOTIFY_DELAY: Duration = Duration::from_millis(20);
+/// How soon a step of the clock, or the approach of expiry, is noticed.
+const CLOCK_CHECK: Duration = Duration::from_secs(1);
+/// In the last such part of its life a copy gives way even to an older one, so that no gap opens.
+const LAST_PART: u32 = 20;
 
 pub async fn follow(
     settings: TransferSource,
@@ -45,11 +51,16 @@ pub async fn follow(
     feed: Feed,
 ) -> Infallible {
     let mut replica = Replica::new(settings, &domain, key, restore(&feed).await);
-    let mut backoff = FIRST_RETRY;
+    let (mut backoff, mut reread) = (FIRST_RETRY, Reread::Usual);
     loop {
         // A refresh that begins now sees all that has been announced so far.
         notifications = notifications.resubscribe();
-        let pause = match replica.deliver(&feed).await {
+        let trust = match std::mem::replace(&mut reread, Reread::Usual) {
+            Reread::Forced => Trust::None,
+            Reread::Usual if is_expiring(&feed) => Trust::Expiring,
+            Reread::Usual => Trust::Full,
+        };
+        let pause = match replica.deliver(&feed, trust).await {
             Ok(()) => {
                 backoff = FIRST_RETRY;
                 replica.refresh_interval()
@@ -62,9 +73,29 @@ pub async fn follow(
             }
         };
         tokio::select! {
-            () = sleep(pause) => {}
-            _ = feed.reread_requested() => {}
+            () = due(&feed, pause, trust) => {}
+            requested = feed.reread_requested() => reread = requested,
             () = notified(&replica.settings, &mut notifications) => sleep(NOTIFY_DELAY).await,
+        }
+    }
+}
+
+fn is_expiring(feed: &Feed) -> bool {
+    feed.validity().is_some_and(|validity| {
+        let lifetime = validity.until.duration_since(validity.confirmed);
+        validity.until <= SystemTime::now() + lifetime.unwrap_or_default() / LAST_PART
+    })
+}
+
+/// Returns once `pause` has passed by either clock, or the copies are worth less than `trust`.
+async fn due(feed: &Feed, pause: Duration, trust: Trust) {
+    // The time of day also shows how long the machine has been suspended.
+    let (end, wall_end) = (Instant::now() + pause, SystemTime::now() + pause);
+    loop {
+        sleep_until(end.min(Instant::now() + CLOCK_CHECK)).await;
+        let has_passed = Instant::now() >= end || SystemTime::now() >= wall_end;
+        if has_passed || (trust != Trust::Expiring && is_expiring(feed)) {
+            return;
         }
     }
 }
@@ -95,8 +126,6 @@ struct Replica {
     key: Option<config::Key>,
     scope: Scope,
     copies: Copies,
-    /// When a primary last confirmed the copies, or else when we started.
-    confirmed: SystemTime,
 }
 
 impl Replica {
@@ -112,33 +141,58 @@ impl Replica {
             settings,
             key,
             copies,
-            confirmed: SystemTime::now(),
         }
     }
 
-    async fn deliver(&mut self, feed: &Feed) -> Result<()> {
-        if self.refresh().await? {
+    async fn deliver(&mut self, feed: &Feed, trust: Trust) -> Result<()> {
+        let has_changed;
+        (self.copies, has_changed) = self.refresh(trust).await?;
+        if has_changed {
             let copies = self.copies.clone();
             feed.read(spawn_blocking(move || copies.to_reading()).await?);
         }
-        feed.confirm(self.valid_until());
+        feed.confirm(self.copies.timer(|soa| soa.expire).unwrap_or_default());
         Ok(())
     }
 
-    /// Tries the primaries in order, and returns whether any zone has changed.
-    async fn refresh(&mut self) -> Result<bool> {
+    /// Copies from the primary that stands best, and returns whether anything has changed.
+    async fn refresh(&self, trust: Trust) -> Result<(Copies, bool)> {
         // Read for each refresh, so that a new secret needs no restart.
         let key = self.key.as_ref().map(config::Key::load).transpose()?;
-        let is_expired = self.valid_until() <= SystemTime::now();
+        let mut primaries = self.settings.primaries.iter();
+        let has_choice = primaries.len() > 1;
+        let mut surveyed: Vec<(Standing, Offer, Refresh<'_>)> = Vec::new();
         let mut failures = Vec::new();
-        for &primary in &self.settings.primaries {
-            let refresh = Refresh::new(primary, key.as_ref(), &self.copies, is_expired);
-            let too_slow = |_| Err(anyhow!("not finished after {REFRESH_TIMEOUT:?}"));
-            let outcome = timeout(REFRESH_TIMEOUT, refresh.run(&self.scope)).await;
-            match outcome.unwrap_or_else(too_slow) {
-                Ok((copies, has_changed)) => {
-                    (self.copies, self.confirmed) = (copies, SystemTime::now());
-                    return Ok(has_changed);
+        loop {
+            let best = surveyed
+                .iter()
+                .enumerate()
+                .min_by_key(|(_, (standing, ..))| standing);
+            let best = best.map(|(at, (standing, ..))| (at, *standing == Standing::Preferred));
+            if !matches!(best, Some((_, true)))
+                && let Some(&primary) = primaries.next()
+            {
+                let mut refresh =
+                    Refresh::new(primary, key.as_ref(), &self.scope, &self.copies, trust);
+                match in_time(refresh.survey(has_choice)).await {
+                    Ok((standing, offer)) => surveyed.push((standing, offer, refresh)),
+                    Err(error) => failures.push((primary, error)),
+                }
+                continue;
+            }
+            let Some((at, _)) = best else { break };
+            let (standing, offer, refresh) = surveyed.remove(at);
+            let primary = offer.primary;
+            let outcome = match standing {
+                Standing::Behind(reason) if trust == Trust::Full => Err(anyhow!(reason)),
+                _ => in_time(refresh.run(offer)).await,
+            };
+            match outcome {
+                Ok(refreshed) => {
+                    if self.copies.origin.is_some_and(|origin| origin != primary) {
+                        log::info!("now following the primary {primary}");
+                    }
+                    return Ok(refreshed);
                 }
                 Err(error) => failures.push((primary, error)),
             }
@@ -149,10 +203,6 @@ impl Replica {
             is_cut_off: failures.iter().all(|(_, error)| error.is::<Unreachable>()),
         }
         .into())
-    }
-
-    fn valid_until(&self) -> SystemTime {
-        self.confirmed + self.copies.timer(|soa| soa.expire).unwrap_or_default()
     }
 
     /// An SOA whose refresh is longer than its expire must not let a healthy copy lapse.
@@ -170,6 +220,13 @@ impl Replica {
             _ => retry,
         }
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let too_slow = |_| Err(anyhow!("not finished after {REFRESH_TIMEOUT:?}"));
+    timeout(REFRESH_TIMEOUT, work)
+        .await
+        .unwrap_or_else(too_slow)
 }
 
 /// Why each primary failed.

@@ -4,14 +4,16 @@ use std::{collections::HashMap, net::SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
 use dns_names::{
-    catalog::{self, Members},
+    catalog::{self, Identity, Members, Version},
+    outside,
     serial::is_newer,
 };
-use dns_wire::{Name, tsig::Key};
+use dns_wire::{Name, Soa, tsig::Key};
 
 use super::{
     client::{Client, Declined},
-    copy::{Copies, Size},
+    copy::{Copies, Size, ZoneCopy},
+    offer::{Offer, Standing},
 };
 
 /// How often to read the catalog again because a zone has moved on since.
@@ -24,78 +26,146 @@ pub enum Scope {
     Catalog(Name),
 }
 
+/// How much our copies are worth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Full,
+    /// They are about to expire, or have. Older ones that a primary stands by are worth more.
+    Expiring,
+    /// The administrator wants them copied afresh.
+    None,
+}
+
 pub struct Refresh<'a> {
     primary: SocketAddr,
     client: Client<'a>,
+    scope: &'a Scope,
     copies: Copies,
-    /// An expired copy is worth less than an older one that a primary stands by.
-    is_expired: bool,
+    trust: Trust,
     has_changed: bool,
 }
 
 impl<'a> Refresh<'a> {
-    pub fn new(primary: SocketAddr, key: Option<&'a Key>, held: &Copies, is_expired: bool) -> Self {
+    pub fn new(
+        primary: SocketAddr,
+        key: Option<&'a Key>,
+        scope: &'a Scope,
+        held: &Copies,
+        trust: Trust,
+    ) -> Self {
+        let mut copies = held.clone();
+        (copies.catalog).take_if(|_| trust == Trust::None || held.origin != Some(primary));
         Self {
             primary,
             client: Client::new(primary, key),
-            copies: held.clone(),
-            is_expired,
+            scope,
+            copies,
+            trust,
             has_changed: false,
         }
     }
 
-    /// Returns the new copies, and whether any zone has changed.
-    pub async fn run(mut self, scope: &Scope) -> Result<(Copies, bool)> {
-        match scope {
-            Scope::Zone(zone) => self.follow(&[(zone.clone(), None)].into()).await?,
-            Scope::Catalog(domain) => self.follow_catalog(domain).await?,
+    /// Finds out what the primary has. Its health matters only if there is a choice.
+    pub async fn survey(&mut self, has_choice: bool) -> Result<(Standing, Offer)> {
+        let mut offer = self.read_offer().await?;
+        if has_choice && offer.history.is_some() {
+            offer.is_current = self.client.is_current().await?;
+        } else if let Some(catalog) = &self.copies.catalog
+            && offer.history.is_none()
+            && !offer.continues(&self.copies)
+        {
+            // An earlier release. A head gives its domain the catalog's serial; a replica of that
+            // release cannot tell us how old its copy is.
+            offer.is_current = (offer.versions.values()).any(|v| v.serial == catalog.serial());
         }
-        Ok((self.copies, self.has_changed))
+        Ok((offer.standing(&self.copies), offer))
     }
 
-    async fn follow_catalog(&mut self, domain: &Name) -> Result<()> {
-        let Some(mut members) = self.read_catalog().await? else {
-            // One primary without the catalog must not cost us the zones that another has listed.
-            let zones: Vec<_> = match self.copies.zones.len() > 1 && !self.is_expired {
-                true => self.copies.zones.keys().cloned().collect(),
-                false => vec![domain.clone()],
-            };
-            let members = zones.into_iter().map(|zone| (zone, None)).collect();
-            return self.follow(&members).await;
-        };
+    /// Returns the new copies, and whether anything has changed.
+    pub async fn run(mut self, mut offer: Offer) -> Result<(Copies, bool)> {
+        if self.trust == Trust::None {
+            self.discard();
+        }
         for _ in 0..MAX_ROUNDS {
-            let outcome = match self.follow(&members).await {
-                Ok(()) if self.agrees_with(&members) => return Ok(()),
+            let outcome = match self.follow(&offer).await {
+                Ok(true) => return Ok((self.copies, self.has_changed)),
                 // A zone may have ended since it was listed.
-                Err(error) if !error.is::<Declined>() => return Err(error),
+                Err(error) if !error.is::<Declined>() || self.copies.catalog.is_none() => {
+                    return Err(error);
+                }
                 outcome => outcome,
             };
-            let listed = self.read_catalog().await?;
-            let listed = listed.context("the catalog has gone")?;
-            if listed == members {
+            let next = self.read_offer().await?;
+            if (&next.members, next.history) == (&offer.members, offer.history) {
                 outcome?;
-                bail!("the catalog gives other serials than its zones have");
+                bail!("the catalog gives other serials or digests than its zones have");
             }
-            members = listed;
+            offer = next;
         }
         bail!("the zones change faster than they can be transferred")
     }
 
+    async fn read_offer(&mut self) -> Result<Offer> {
+        let listed = self.read_catalog().await?;
+        let members: Members = match (self.scope, listed) {
+            (Scope::Zone(zone), listed) => {
+                let version = listed.and_then(|listed| *listed.get(zone)?);
+                [(zone.clone(), version)].into()
+            }
+            (Scope::Catalog(_), Some(listed)) => listed,
+            (Scope::Catalog(domain), None) => {
+                // One primary without the catalog must not cost us the zones that another has listed.
+                let held = (self.copies.zones.keys()).filter(|zone| **zone != *outside::APEX);
+                match held.clone().count() > 1 && self.trust != Trust::Expiring {
+                    true => held.map(|zone| (zone.clone(), None)).collect(),
+                    false => [(domain.clone(), None)].into(),
+                }
+            }
+        };
+        ensure!(!members.is_empty(), "the catalog lists no zone");
+        let mut versions = HashMap::new();
+        for (zone, listed) in &members {
+            let version = match listed {
+                Some(version) => *version,
+                None => {
+                    let soa = self.client.soa(zone).await;
+                    let serial = soa.with_context(|| format!("zone {zone}"))?.serial;
+                    Version {
+                        serial,
+                        digest: None,
+                    }
+                }
+            };
+            versions.insert(zone.clone(), version);
+        }
+        let identity = (self.copies.catalog.as_ref()).and_then(|c| Identity::read(&c.soa));
+        Ok(Offer {
+            primary: self.primary,
+            members,
+            versions,
+            history: identity.map(|identity| identity.history),
+            is_current: true,
+        })
+    }
+
     /// `None` if the primary has no catalog for us.
     async fn read_catalog(&mut self) -> Result<Option<Members>> {
-        let apex = &*catalog::APEX;
-        let serial = match self.client.serial(apex).await {
-            Err(error) if error.is::<Declined>() => {
-                self.copies.catalog = None;
-                return Ok(None);
-            }
-            serial => serial?,
+        let (apex, held) = (&*catalog::APEX, self.copies.catalog.take());
+        let soa = match self.client.soa(apex).await {
+            Err(error) if error.is::<Declined>() => return Ok(None),
+            soa => soa?,
         };
-        let held = self.copies.catalog.take().filter(|_| self.is_origin());
-        let copy = match held {
-            Some(held) if held.serial() == serial => Ok(held),
+        let run = |soa: &Soa| Identity::read(soa).map(|identity| identity.run);
+        // For a single zone, a catalog is of use only for its digest.
+        if matches!(self.scope, Scope::Zone(_)) && run(&soa).is_none() {
+            return Ok(None);
+        }
+        let copy = match held.filter(|held| run(&held.soa) == run(&soa)) {
+            Some(held) if held.serial() == soa.serial => Ok(held),
             held => {
-                let base = held.as_ref().filter(|held| is_newer(serial, held.serial()));
+                let base = held
+                    .as_ref()
+                    .filter(|held| is_newer(soa.serial, held.serial()));
                 self.client.fetch(apex, base, None, Size::default()).await
             }
         };
@@ -106,68 +176,61 @@ impl<'a> Refresh<'a> {
             .with_context(context)
     }
 
-    /// Makes `members` the zones that we hold.
-    async fn follow(&mut self, members: &Members) -> Result<()> {
-        ensure!(!members.is_empty(), "the catalog lists no zone");
-        let serials = self.serials(members).await?;
-        self.check_not_behind(&serials)?;
-        // Each fabricdns counts its own serials, so another's say nothing about our copy.
-        let is_other_history = !self.is_origin() && members.values().any(Option::is_some);
-        let count = self.copies.zones.len();
-        (self.copies.zones).retain(|zone, _| !is_other_history && members.contains_key(zone));
-        self.has_changed |= self.copies.zones.len() != count;
-        self.copies.origin = Some(self.primary);
-        let mut total = self.copies.size();
-        for (zone, serial) in serials {
+    fn discard(&mut self) {
+        self.copies.zones.clear();
+        self.has_changed = true;
+    }
+
+    /// Makes the offered zones those that we hold. Returns whether each is as the catalog lists it.
+    async fn follow(&mut self, offer: &Offer) -> Result<bool> {
+        if !offer.continues(&self.copies) {
+            self.discard();
+        }
+        let before = (self.copies.zones.len(), self.copies.history);
+        (self.copies.zones).retain(|zone, _| offer.members.contains_key(zone));
+        (self.copies.origin, self.copies.history) = (Some(self.primary), offer.history);
+        self.has_changed |= before != (self.copies.zones.len(), self.copies.history);
+        let (mut total, mut is_as_listed) = (self.copies.size(), true);
+        for (zone, &version) in &offer.versions {
             let held = self.copies.zones.get(zone);
-            if held.is_some_and(|held| held.serial() == serial) {
+            if held.is_some_and(|held| held.is(version)) {
                 continue;
             }
             let others = held.map_or(total, |held| total - held.size);
-            let base = held.filter(|held| is_newer(serial, held.serial()));
-            // Stopping at the listed serial keeps the zones in step while the primary changes on.
-            let listed = members.get(zone).copied().flatten();
-            let copy = self.client.fetch(zone, base, listed, others).await;
-            let copy = copy.with_context(|| format!("zone {zone}"))?;
+            let base = held.filter(|held| is_newer(version.serial, held.serial()));
+            let listed = offer.members.get(zone).copied().flatten();
+            let copy = match fetch(&mut self.client, zone, base, listed, others).await {
+                // A secondary of another make passes our catalog on, but not this.
+                Err(error)
+                    if *zone == *outside::APEX
+                        && error.downcast_ref().is_some_and(Declined::is_lasting) =>
+                {
+                    self.has_changed |= self.copies.zones.remove(zone).is_some();
+                    continue;
+                }
+                copy => copy.with_context(|| format!("zone {zone}"))?,
+            };
+            is_as_listed &= listed.is_none_or(|listed| copy.is(listed));
             total = others + copy.size;
             self.copies.zones.insert(zone.clone(), copy);
             self.has_changed = true;
         }
-        Ok(())
+        Ok(is_as_listed)
     }
+}
 
-    async fn serials<'m>(&mut self, members: &'m Members) -> Result<HashMap<&'m Name, u32>> {
-        let mut serials = HashMap::new();
-        for (zone, listed) in members {
-            let serial = match listed {
-                Some(serial) => Ok(*serial),
-                None => self.client.serial(zone).await,
-            };
-            serials.insert(zone, serial.with_context(|| format!("zone {zone}"))?);
-        }
-        Ok(serials)
-    }
-
-    /// A primary that has something older and nothing newer would take us back in time.
-    fn check_not_behind(&self, serials: &HashMap<&Name, u32>) -> Result<()> {
-        let mut pairs = (self.copies.zones.iter())
-            .filter_map(|(zone, held)| Some((zone, *serials.get(zone)?, held.serial())));
-        let has_newer = (pairs.clone()).any(|(_, theirs, ours)| is_newer(theirs, ours));
-        match pairs.find(|(_, theirs, ours)| theirs != ours) {
-            Some((zone, theirs, ours)) if !has_newer && !self.is_expired => {
-                bail!("zone {zone}: its serial {theirs} is behind our {ours}; raise it there")
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn agrees_with(&self, members: &Members) -> bool {
-        members.iter().all(|(zone, listed)| {
-            listed.is_none() || *listed == self.copies.zones.get(zone).map(|held| held.serial())
-        })
-    }
-
-    fn is_origin(&self) -> bool {
-        self.copies.origin == Some(self.primary)
+/// Stopping at the listed version keeps the zones in step while the primary changes on.
+async fn fetch(
+    client: &mut Client<'_>,
+    zone: &Name,
+    base: Option<&ZoneCopy>,
+    listed: Option<Version>,
+    others: Size,
+) -> Result<ZoneCopy> {
+    let copy = client.fetch(zone, base, listed, others).await?;
+    let is_wrong = listed.is_some_and(|listed| listed.serial == copy.serial() && !copy.is(listed));
+    match base {
+        Some(_) if is_wrong => client.fetch(zone, None, None, others).await,
+        _ => Ok(copy),
     }
 }

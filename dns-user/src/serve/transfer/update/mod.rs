@@ -96,7 +96,7 @@ pub fn check_zone(snapshot: &Snapshot, zone: &Name) -> Result<(), Refusal> {
             ResponseCode::NotAuth,
             "that is not one of our zones",
         )),
-        Some(Zone::Replica { .. } | Zone::Expired) => Err(Refusal::forbidden(
+        Some(zone) if zone.is_copy() => Err(Refusal::forbidden(
             "this server only copies the zone; send the update to its primary",
         )),
         Some(_) => Ok(()),

@@ -1,5 +1,10 @@
 //! fabricdns following fabricdns.
 
+mod clock;
+mod failover;
+mod histories;
+mod outside;
+
 use fabricdns_tests::*;
 use hickory_proto::op::OpCode;
 
@@ -20,6 +25,24 @@ fn offering(notified: u8) -> String {
 fn following(primaries: &[u8]) -> String {
     let primaries: Vec<_> = primaries.iter().map(|n| format!("127.0.0.{n}")).collect();
     format!("[[source]]\ntype = 'transfer'\nprimaries = {primaries:?}\nkey = 'site'\n")
+}
+
+fn serial(daemon: &Daemon) -> u64 {
+    daemon.status()["serial"].as_u64().unwrap()
+}
+
+/// Settings for a head that takes [`add_hosts`] and notifies nobody who listens.
+fn updatable() -> String {
+    format!("{}[update]\nkeys = ['site']\n", offering(9))
+}
+
+/// One update for each host, which puts the serial ahead of the clock.
+fn add_hosts(head: &Client, prefix: &str, count: u64) {
+    for n in 1..=count {
+        let update = addition(&format!("{prefix}{n}.hpc.cluster"), &format!("10.1.9.{n}"));
+        let reply = head.tcp(&TestKey::SITE.sign(update, 0)).unwrap();
+        assert_eq!(reply.code(), ResponseCode::NoError);
+    }
 }
 
 fn soa(client: &Client, zone: &str) -> Vec<String> {
