@@ -11,6 +11,7 @@ use dns_names::inventory::{Reading, Reference};
 
 use super::{
     Directory, Undecodable,
+    amendments::{self, Amendments, Base},
     format::{self, FormatError},
     inode, lock, millis, stable_hash,
     stored::{self, Outline, Place, WireName},
@@ -34,6 +35,7 @@ pub struct SourceCopy {
     directory: Arc<Directory>,
     reading: String,
     validity: String,
+    amendments: Arc<Mutex<Amendments>>,
     stored: Arc<Mutex<OnDisk>>,
 }
 
@@ -50,16 +52,18 @@ impl SourceCopy {
     /// Sources with the same `identity` are the same source.
     pub fn new(directory: Arc<Directory>, identity: &str) -> Self {
         let hash = stable_hash(identity.bytes());
+        let reading = format!("{PREFIX}{hash:016x}");
         Self {
+            amendments: Arc::new(Amendments::new(directory.clone(), &reading).into()),
             directory,
-            reading: format!("{PREFIX}{hash:016x}"),
+            reading,
             validity: format!("{PREFIX}{hash:016x}.validity"),
             stored: Arc::default(),
         }
     }
 
     pub fn load(&self) -> Result<Option<Arc<Reading>>> {
-        let reading = self.read(&self.reading, decode)?.map(Arc::new);
+        let reading = missing_unless_newer(self.read_amended())?.map(Arc::new);
         let mut stored = lock(&self.stored);
         stored.reading = reading.as_ref().map(Arc::downgrade).unwrap_or_default();
         stored.file = self.file();
@@ -67,30 +71,30 @@ impl SourceCopy {
     }
 
     pub fn load_validity(&self) -> Result<Option<Validity>> {
-        let validity = self.read(&self.validity, decode_validity)?;
+        let validity = missing_unless_newer(self.directory.read(&self.validity, decode_validity))?;
         lock(&self.stored).validity = validity;
         Ok(validity)
     }
 
-    /// A file that cannot be read counts as missing, since the source gives it again. One of a
-    /// newer version must not be overwritten, and is an error.
-    fn read<T>(
-        &self,
-        name: &str,
-        decode: fn(&[u8]) -> Result<T, FormatError>,
-    ) -> Result<Option<T>> {
-        self.directory
-            .read(name, decode)
-            .or_else(|error| match error.downcast_ref() {
-                Some(Undecodable {
-                    error: FormatError::Newer(_),
-                    ..
-                }) => Err(with_advice(error)),
-                _ => {
-                    log::warn!("{error:#}; it is made anew once its source has been read");
-                    Ok(None)
-                }
-            })
+    fn read_amended(&self) -> Result<Option<Reading>> {
+        let decode = |bytes: &[u8]| Ok((decode(bytes)?, Base::of(bytes)));
+        let Some((mut reading, base)) = self.directory.read(&self.reading, decode)? else {
+            return Ok(None);
+        };
+        lock(&self.amendments).apply(base, &mut reading)?;
+        Ok(Some(reading))
+    }
+
+    /// `old` is what is on disk, if that is known.
+    fn write(&self, old: Option<&Reading>, new: &Reading) -> Result<()> {
+        let mut amendments = lock(&self.amendments);
+        if !amendments.append(old, new) {
+            let bytes = encode(new)?;
+            self.directory.replace(&self.reading, &bytes)?;
+            self.directory.sync()?;
+            amendments.begin(Base::of(&bytes));
+        }
+        Ok(())
     }
 
     /// Does nothing if this very reading is on disk.
@@ -98,8 +102,8 @@ impl SourceCopy {
         let mut stored = lock(&self.stored);
         let is_displaced = stored.file != self.file();
         if is_displaced || stored.reading.as_ptr() != Arc::as_ptr(reading) {
-            self.directory.replace(&self.reading, &encode(reading)?)?;
-            self.directory.sync()?;
+            let old = stored.reading.upgrade().filter(|_| !is_displaced);
+            self.write(old.as_deref(), reading)?;
             if let Some(validity) = stored.validity.filter(|_| is_displaced) {
                 self.write_validity(validity)?;
             }
@@ -131,6 +135,21 @@ impl SourceCopy {
     }
 }
 
+/// A file that cannot be read counts as missing, since the source gives it again. One of a newer
+/// version must not be overwritten, and is an error.
+fn missing_unless_newer<T>(read: Result<Option<T>>) -> Result<Option<T>> {
+    read.or_else(|error| match error.downcast_ref() {
+        Some(Undecodable {
+            error: FormatError::Newer(_),
+            ..
+        }) => Err(with_advice(error)),
+        _ => {
+            log::warn!("{error:#}; it is made anew once its source has been read");
+            Ok(None)
+        }
+    })
+}
+
 /// Deletes the copies of all other sources than those in `kept`.
 pub fn remove_others(directory: &Directory, kept: &[&SourceCopy]) -> Result<()> {
     directory.claim()?;
@@ -139,7 +158,9 @@ pub fn remove_others(directory: &Directory, kept: &[&SourceCopy]) -> Result<()> 
             let entry = entry?;
             let name = entry.file_name();
             let name = name.to_string_lossy();
-            let is_kept = kept.iter().any(|c| name == c.reading || name == c.validity);
+            let is_kept = kept
+                .iter()
+                .any(|c| name.starts_with(&c.reading) && !name.ends_with(".new"));
             if is_copy(&name) && !is_kept {
                 fs::remove_file(entry.path())?;
             }
@@ -153,6 +174,7 @@ pub fn remove_others(directory: &Directory, kept: &[&SourceCopy]) -> Result<()> 
 /// Only names that we give, since the directory may hold an administrator's files too.
 fn is_copy(name: &str) -> bool {
     let name = name.trim_end_matches(".new").trim_end_matches(".validity");
+    let name = name.trim_end_matches(amendments::SUFFIX);
     (name.strip_prefix(PREFIX))
         .is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
 }

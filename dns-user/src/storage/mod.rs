@@ -1,5 +1,6 @@
 //! The state directory: the edits, the serial and the last good copy of each source.
 
+mod amendments;
 mod aside;
 pub mod backup;
 pub mod copy;

@@ -156,6 +156,41 @@ fn the_next_primary_takes_over_with_serials_of_its_own() {
 }
 
 #[test]
+fn small_changes_are_stored_without_rewriting_the_copy() {
+    let machine = Machine::new("site");
+    let hosts = (0..3000).map(|n| format!("10.2.{}.{} cpu{n}\n", n / 250, n % 250 + 1));
+    let head = server(&machine, 2, &offering(3)).0;
+    let head = head.inventory(&String::from_iter(hosts)).start();
+    let (replica, client) = server(&machine, 3, &following(&[2]));
+    let mut replica = replica.start();
+    // A reload returns once the copy is stored.
+    replica.run("reload");
+    let files = std::fs::read_dir(replica.files.path("state")).unwrap();
+    let mut paths = files.map(|entry| entry.unwrap().path());
+    let validity = paths.find(|path| path.extension().is_some_and(|e| e == "validity"));
+    let copy = validity.unwrap().with_extension("");
+    let before = std::fs::read(&copy).unwrap();
+
+    for edit in [
+        "add new 10.7.0.1",
+        "remove cpu7",
+        "add cpu8 10.7.0.8 --replace",
+    ] {
+        head.run(&format!("host {edit}"));
+        replica.run("reload");
+    }
+    assert!(std::fs::read(&copy).unwrap() == before);
+    assert!(copy.with_extension("changes").metadata().unwrap().len() < 4096);
+
+    drop(head);
+    replica.restart(Signal::SIGKILL);
+    assert_eq!(replica.status()["hosts"], 3000);
+    assert_eq!(client.names("10.7.0.1"), ["new.hpc.cluster."]);
+    assert_eq!(client.addresses("cpu8.hpc.cluster"), ["10.7.0.8"]);
+    client.await_addresses("cpu7.hpc.cluster", &[]);
+}
+
+#[test]
 fn an_expired_copy_gets_servfail_until_the_primary_is_back() {
     let machine = Machine::new("site");
     let config = format!("{}[soa]\nrefresh = 1\nretry = 1\nexpire = 3\n", offering(9));
