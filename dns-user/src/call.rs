@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tokio::sync::{mpsc, oneshot};
 
-pub const STOPPING: &str = "the daemon is stopping";
+pub const STOPPING: &str = "the daemon is stopping or has been replaced; try again";
 
 type ReplyTo<R> = oneshot::Sender<Result<R>>;
 pub type Calls<Q, R> = mpsc::Receiver<(Q, ReplyTo<R>)>;

@@ -135,10 +135,6 @@ impl Daemon {
         count.expect("status counts that reason")
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        serde_json::from_value(self.status()["warnings"].take()).expect("warnings are text")
-    }
-
     /// Waits until the kernel passes the client's queries for a reason, and userspace answers.
     #[track_caller]
     pub fn await_pass(&self, client: &Client, reason: &str) {

@@ -221,6 +221,9 @@ fn a_reload_that_fails_applies_no_setting() {
     fails_for("typo");
     fs::remove_file(daemon.files.path("a")).unwrap();
     fails_for("a");
+    daemon.run("reload --force");
+    assert_eq!(daemon.status()["upstreams"][0], "127.0.0.9:53");
+    assert_eq!(daemon.status()["hosts"], 1);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `serve --replace`, and what is acknowledged while a daemon starts.
 
 use std::{
+    fs::{self, File},
     io::{Read, Write},
     net::{TcpListener, TcpStream},
     os::unix::net::UnixStream,
@@ -226,6 +227,80 @@ fn whenever_the_new_daemon_fails_the_old_one_serves_on() {
         assert!(log.contains(cause), "{log}");
         assert_serves_on(&lab, &daemon, number);
     }
+}
+
+/// Runs `meanwhile` after a successor has read the state and the inventory.
+fn slow_successor(daemon: &Daemon, meanwhile: impl FnOnce()) -> Process {
+    let late = daemon.files.write("late", "");
+    let mut writer = File::create(&late).unwrap();
+    writer.write_all(b"10.1.9.1 late\n").unwrap();
+    let successor = daemon
+        .serve()
+        .args(["--replace", "--inventory"])
+        .arg(late)
+        .background();
+    // The successor waits two seconds for a file that is open for writing.
+    eventually("it watches the file", || {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", successor.pid()))
+            .unwrap()
+            .flatten();
+        let mut targets = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+        targets.any(|target| target.to_string_lossy().contains("inotify"))
+    });
+    successor.signal(Signal::SIGSTOP);
+    meanwhile();
+    drop(writer);
+    successor.signal(Signal::SIGCONT);
+    successor
+}
+
+#[test]
+fn an_edit_that_changes_no_answer_is_taken_over_too() {
+    let lab = Lab::new();
+    let mut daemon = head(&lab, "userspace").start();
+    daemon.run("host add node1 10.1.1.2 --replace");
+    daemon.files.write("inventory", "10.1.1.2 node1\n");
+    daemon.run("reload");
+    let _successor = slow_successor(&daemon, || drop(daemon.run("host reset node1")));
+    assert!(daemon.process.wait().success());
+    daemon.files.write("inventory", "10.1.1.3 node1\n");
+    lab.client().await_addresses("node1", &["10.1.1.3"]);
+}
+
+#[test]
+fn a_replacement_does_not_undo_a_forced_reload() {
+    let lab = Lab::new();
+    let daemon = head(&lab, "userspace").start();
+    let mut successor = slow_successor(&daemon, || {
+        daemon.files.write("inventory", "");
+        daemon.run("reload --force");
+    });
+    assert_eq!(successor.wait().code(), Some(1));
+    assert!(successor.log().contains("try again"));
+    assert_eq!(daemon.status()["hosts"], 0);
+}
+
+#[test]
+fn settings_without_a_source_do_not_replace_a_daemon_that_has_one() {
+    let lab = Lab::new();
+    let mut daemon = head(&lab, "userspace").start();
+    daemon.args = ["--replace", "--interface", "eth0"].map(Into::into).into();
+    assert!(daemon.refused().contains("name none"));
+    assert_eq!(daemon.status()["hosts"], 1);
+}
+
+#[test]
+fn a_command_that_comes_too_late_for_the_old_daemon_is_refused() {
+    let lab = Lab::new();
+    let daemon = head(&lab, "userspace").start();
+    let mut late = UnixStream::connect(daemon.socket()).unwrap();
+    let _successor = daemon.serve().arg("--replace").background();
+    daemon.process.wait_for_log("replaced;");
+    let edit = r#"{"version":1,"request":{"edit":{"remove_hosts":{"names":"node1"}}}}"#;
+    writeln!(late, "{edit}").unwrap();
+    let mut reply = String::new();
+    late.read_to_string(&mut reply).unwrap();
+    assert!(reply.contains("try again"), "{reply}");
 }
 
 #[test]

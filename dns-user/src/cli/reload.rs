@@ -11,7 +11,7 @@ use crate::admin::control::{Client, Request};
 /// cannot be read keeps its last good copy, and the command fails.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also accept a reading that removes more than half of a source's hosts
+    /// Also accept a reading that removes more than half of a source's hosts, and apply new settings although a known source is failing
     #[arg(long)]
     force: bool,
 }

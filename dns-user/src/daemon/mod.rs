@@ -24,13 +24,13 @@ use tokio::{
     net::UnixStream,
     runtime::{self, Runtime},
     signal::unix::{Signal, SignalKind, signal},
-    sync::oneshot,
+    sync::{oneshot, watch},
     task::spawn_blocking,
     time::timeout,
 };
 
 use self::{
-    handover::{Channel, Outcome},
+    handover::{Channel, Outcome, Reloads},
     heartbeat::Heartbeat,
     network::Network,
     supervision::Tasks,
@@ -99,6 +99,7 @@ struct Daemon {
     socket_file: Option<SocketFile>,
     /// The gate of the sources' changes.
     sources: Gate,
+    reloads: watch::Receiver<Reloads>,
     is_replaced: bool,
     successors: Calls<UnixStream, ()>,
 }
@@ -138,12 +139,9 @@ impl Daemon {
     async fn run(mut self, mut signals: StopSignals) -> Result<()> {
         systemd::tell(&[NotifyState::Ready]);
         let stop = tokio::select! {
-                    stop = signals.next() => Ok(stop),
-                    served = self.serve() => match served {
-        Ok(()) => return Ok(()),
-                        Err(error) => Err(error),
-                    },
-                };
+            stop = signals.next() => Ok(stop),
+            served = self.serve() => served.map(|()| Stop::Linger),
+        };
         if self.is_replaced {
             return Ok(());
         }

@@ -1,11 +1,6 @@
 //! Keeps the sockets, the kernel programs and the forwarder in step with the machine's addresses.
 
-use std::{
-    convert::Infallible,
-    net::SocketAddr,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use tokio::{sync::watch, time::sleep};
@@ -42,7 +37,6 @@ pub struct Network {
     pub reporter: Reporter,
     pub reconfigurations: Calls<Forward, ()>,
     pub detachments: Calls<(), ()>,
-    pub last_reload: Option<SystemTime>,
 }
 
 impl Network {
@@ -53,7 +47,7 @@ impl Network {
                 () = self.links.changed() => self.update(),
                 () = sleep(BIND_RETRY), if has_unbound => self.update(),
                 Some((forward, reply)) = self.reconfigurations.recv() => {
-                    (self.forward, self.last_reload) = (forward, Some(SystemTime::now()));
+                    self.forward = forward;
                     self.update();
                     let _ = reply.send(Ok(()));
                 }

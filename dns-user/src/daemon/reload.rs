@@ -1,6 +1,10 @@
 //! The task that reloads. All that can fail comes first, so a failed reload has changed nothing.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use sd_notify::NotifyState;
@@ -11,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::systemd;
+use super::{handover::Reloads, systemd};
 use crate::{
     admin::control::Reloaded,
     call::{Caller, Calls},
@@ -27,6 +31,7 @@ static READERS: Semaphore = Semaphore::const_new(16);
 pub struct Reloader {
     pub flags: Flags,
     pub is_file_empty: bool,
+    pub times: watch::Sender<Reloads>,
     pub config: watch::Sender<Arc<Config>>,
     pub access: watch::Sender<Arc<Access>>,
     pub listen: watch::Receiver<Vec<SocketAddr>>,
@@ -45,7 +50,9 @@ impl Reloader {
             if let Ok(now) = NotifyState::monotonic_usec_now() {
                 systemd::tell(&[NotifyState::Reloading, now]);
             }
+            self.note_time(force);
             let outcome = self.reload(force).await.context("nothing is changed");
+            self.note_time(force);
             match &outcome {
                 Ok(_) => log::info!("reloaded"),
                 Err(error) => log::error!("reload failed: {error:#}"),
@@ -55,6 +62,13 @@ impl Reloader {
                 let _ = reply.send(outcome);
             }
         }
+    }
+
+    fn note_time(&self, force: bool) {
+        self.times.send_modify(|times| {
+            times.any = Some(SystemTime::now());
+            times.forced = if force { times.any } else { times.forced };
+        });
     }
 
     async fn reload(&mut self, force: bool) -> Result<Reloaded> {
@@ -170,6 +184,7 @@ mod tests {
             let reloader = Reloader {
                 flags,
                 is_file_empty: false,
+                times: watch::Sender::default(),
                 access: watch::Sender::new(Arc::new(Access::new(&config).unwrap())),
                 config: watch::Sender::new(Arc::new(config)),
                 listen: watch::channel(vec!["10.1.0.1:53".parse().unwrap()]).1,

@@ -216,7 +216,6 @@ pub async fn start(
         reporter: reports.reporter(),
         reconfigurations,
         detachments,
-        last_reload: None,
     };
     network.update();
     if let Some(counters) = kernel_counters.clone() {
@@ -242,6 +241,7 @@ pub async fn start(
     let (reload, reloads) = call::channel();
     let reloader = Reloader {
         flags,
+        times: watch::Sender::default(),
         is_file_empty: loaded.is_file_empty,
         config: settings,
         access,
@@ -258,6 +258,7 @@ pub async fn start(
         reload,
         detach,
     };
+    let reload_times = reloader.times.subscribe();
     announce(&monitor);
     let (commands, source_changes) = (Gate::new(true), Gate::new(true));
     let mut admin_sockets = vec![admin.control.duplicate()?];
@@ -290,6 +291,7 @@ pub async fn start(
         commands,
         socket_file: admin.socket_file,
         sources: source_changes,
+        reloads: reload_times,
         is_replaced: false,
         successors,
     }))

@@ -18,8 +18,9 @@ mod sources;
 mod tests;
 
 pub use self::{
+    batch::Applied,
     editor::Editor,
-    publisher::{Addresses, Applied, Publisher},
+    publisher::{Addresses, Publisher},
     queue::Queue,
     served::{Publication, Served},
     shared_edits::Mirror,

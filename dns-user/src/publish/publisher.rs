@@ -52,6 +52,8 @@ pub struct Publisher {
     store: Store,
     /// False while the state directory is another daemon's.
     may_store: bool,
+    /// Another daemon has taken over.
+    pub(super) is_retired: bool,
     store_warnings: Vec<String>,
     /// That of a backup, which the next serial must pass.
     restored_serial: Option<u32>,
@@ -85,6 +87,7 @@ impl Publisher {
             addresses,
             store,
             may_store: false,
+            is_retired: false,
             store_warnings: Vec::new(),
             restored_serial: None,
             tables: None,

@@ -35,8 +35,13 @@ enum Job {
 #[derive(Clone)]
 pub struct Queue(mpsc::Sender<Job>);
 
-pub struct Paused {
-    _resume: oneshot::Sender<()>,
+pub struct Paused(oneshot::Sender<()>);
+
+impl Paused {
+    /// Ends the publisher's thread, so that every waiting and later job fails at once.
+    pub fn retire(self) {
+        let _ = self.0.send(());
+    }
 }
 
 impl Queue {
@@ -47,6 +52,10 @@ impl Queue {
                 Ok(job) => run(&mut publisher, iter::once(job).chain(jobs.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if publisher.is_retired {
+                // Freeing it would only hold up the failures.
+                return std::mem::forget(publisher);
             }
             publisher.maintain();
         };
@@ -80,8 +89,8 @@ impl Queue {
         let ((reply, paused), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
         self.send(|publisher| {
             publisher.maintain();
-            let _ = reply.send(Paused { _resume: resume });
-            let _ = resumed.blocking_recv();
+            let _ = reply.send(Paused(resume));
+            publisher.is_retired = resumed.blocking_recv().is_ok();
         });
         paused.await.ok().context(STOPPING)
     }
@@ -111,7 +120,7 @@ impl Queue {
     }
 
     fn send(&self, job: impl FnOnce(&mut Publisher) + Send + 'static) {
-        // The thread ends only with the process.
+        // Once the thread has retired, dropping the job tells whoever waits for it.
         let _ = self.0.send(Job::Other(Box::new(job)));
     }
 }

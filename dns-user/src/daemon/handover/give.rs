@@ -44,8 +44,7 @@ pub async fn give(daemon: &mut Daemon, successor: UnixStream) -> Result<Outcome>
         Ok(paused) => {
             daemon.directory.unlock()?;
             if channel.send(&Message::Committed, None).await.is_ok() {
-                // The publisher stays paused until the process ends.
-                std::mem::forget(paused);
+                paused.retire();
                 daemon.is_replaced = true;
                 daemon.socket_file.iter_mut().for_each(SocketFile::leave);
                 log::info!("replaced; finishing the replies in progress");
@@ -92,7 +91,7 @@ async fn offer(daemon: &Daemon, channel: &mut Channel) -> Result<()> {
     }
     let offer = Offer {
         state_dir: identity(&daemon.state_dir),
-        last_reload: daemon.network.last_reload,
+        reloads: *daemon.reloads.borrow(),
     };
     channel.send(&Message::Offer(offer), None).await?;
     match channel.receive().await? {

@@ -63,7 +63,14 @@ enum Message {
 struct Offer {
     /// Device and inode.
     state_dir: Option<(u64, u64)>,
-    last_reload: Option<SystemTime>,
+    reloads: Reloads,
+}
+
+/// When a reload was last in progress, which a daemon that was loading then may have missed.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Reloads {
+    pub any: Option<SystemTime>,
+    pub forced: Option<SystemTime>,
 }
 
 fn identity(directory: &Path) -> Option<(u64, u64)> {

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Channel, Message, identity};
+use super::{Channel, Message, Reloads, identity};
 use crate::{
     admin::control::{Client, Reply, Request, SocketFile},
     config::Config,
@@ -53,32 +53,43 @@ impl Successor<'_> {
     ) -> Result<AdminListeners> {
         let mut inherited = Inherited::default();
         let mut predecessor = Predecessor::pause(self.socket, self.config, &mut inherited).await?;
+        let reloads = predecessor.as_ref().map(|p| p.reloads).unwrap_or_default();
+        let is_missed = |time: Option<SystemTime>| time.is_some_and(|time| time >= self.read_at);
+        // What it has accepted would be held back here, and removed hosts would return.
+        ensure!(
+            !is_missed(reloads.forced),
+            "the running daemon serves on: a reload was forced meanwhile; try again"
+        );
         if predecessor.is_none() {
             self.lock().await?;
         }
         let mut admin = AdminListeners::open(self.config, self.socket, &mut inherited)?;
         listeners::bind(server, self.listen, inherited)?;
-        let (store, edits) = Store::open(self.directory, self.config.edits_etcd.is_some())?;
-        self.queue.catch_up(store, edits).await?;
+        self.catch_up().await?;
         attach()?;
         if let Some(predecessor) = &mut predecessor {
-            predecessor.commit().await?;
+            let has_kept_still = predecessor.commit().await?;
             self.lock().await?;
+            if !has_kept_still {
+                self.catch_up().await?;
+            }
             admin.socket_file = Some(SocketFile::claim(self.socket));
         }
         self.queue.start_storing().await?;
         systemd::keep_sockets(server.sockets());
         server.resume()?;
         if let Some(predecessor) = predecessor {
-            if predecessor
-                .last_reload
-                .is_some_and(|time| time >= self.read_at)
-            {
+            if is_missed(reloads.any) {
                 raise(Signal::SIGHUP)?;
             }
             tokio::spawn(predecessor.take_connections(server.adopter()));
         }
         Ok(admin)
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        let (store, edits) = Store::open(self.directory, self.config.edits_etcd.is_some())?;
+        self.queue.catch_up(store, edits).await
     }
 
     /// A daemon that was told to stop just now holds the lock until it has.
@@ -96,7 +107,7 @@ impl Successor<'_> {
 /// A daemon that has paused. It serves on if this is dropped before [`Self::commit`].
 pub struct Predecessor {
     channel: Channel,
-    last_reload: Option<SystemTime>,
+    reloads: Reloads,
 }
 
 impl Predecessor {
@@ -109,6 +120,14 @@ impl Predecessor {
             Path::new(&status.pin_dir) == config.pin_dir,
             "the running daemon has its pins in {}; --replace needs the same --pin-dir",
             status.pin_dir
+        );
+        ensure!(
+            !config.sources.is_empty()
+                || status
+                    .sources
+                    .iter()
+                    .all(|source| source.name == "edits:etcd"),
+            "the running daemon has sources, and these settings name none; if that is meant, run `fabricdns reload --force` first"
         );
         Ok(true)
     }
@@ -160,14 +179,8 @@ impl Predecessor {
                         "the running daemon does not keep its state in {}; --replace needs the same --state-dir",
                         config.state_dir.display()
                     );
-                    let last_reload = offer.last_reload;
-                    return Ok(Some((
-                        Self {
-                            channel,
-                            last_reload,
-                        },
-                        sockets,
-                    )));
+                    let reloads = offer.reloads;
+                    return Ok(Some((Self { channel, reloads }, sockets)));
                 }
                 Some((Message::Refused(reason), _)) => return Err(refused(&reason)),
                 Some(_) => bail!("the running daemon is not understood"),
@@ -176,13 +189,14 @@ impl Predecessor {
         }
     }
 
-    /// After success the other daemon never serves again.
-    async fn commit(&mut self) -> Result<()> {
+    /// After success the other daemon never serves again. Returns false if it has stopped on its
+    /// own, and so may have stored more.
+    async fn commit(&mut self) -> Result<bool> {
         // If it has gone, so much the better.
         let _ = self.channel.send(&Message::Commit, None).await;
         match self.channel.receive().await? {
             Some((Message::Refused(reason), _)) => Err(refused(&reason)),
-            _ => Ok(()),
+            reply => Ok(matches!(reply, Some((Message::Committed, _)))),
         }
     }
 

@@ -40,7 +40,17 @@ impl Sources {
         let find =
             |d: &Definition| (self.tracked.iter().chain(&newcomers)).find(|s| s.definition == *d);
         let listed: Vec<_> = wanted.iter().filter_map(find).collect();
-        let mut problems: Vec<_> = listed.iter().filter_map(|s| s.problem(suspect)).collect();
+        // An outage must not make it impossible to change keys or `allow`.
+        let overrides_outages = reload.force && reload.config != self.config;
+        let is_excused = |s: &Tracked| {
+            overrides_outages
+                && self
+                    .tracked
+                    .iter()
+                    .any(|old| old.definition == s.definition)
+        };
+        let judged = listed.iter().filter(|s| !is_excused(s));
+        let mut problems: Vec<_> = judged.filter_map(|s| s.problem(suspect)).collect();
         if problems.is_empty() && !reload.force {
             problems.extend(block_in_place(|| self.objection_to_list(&listed)));
         }
