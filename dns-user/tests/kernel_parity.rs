@@ -362,18 +362,12 @@ fn a_query_beyond_the_first_buffer_is_answered_as_one_within_it() {
         ctx_in: Some(&[0, 0, 0, 0, 14, 0, 0, 0]),
         ..Default::default()
     };
-    if rig
-        .kernel
+    rig.kernel
         .programs
         .xdp(true)
         .unwrap()
         .test_run(split)
-        .is_err()
-    {
-        // Written past the harness, which would hide it.
-        let note = b"NOT TESTED: this kernel's test runs cannot split a small frame\n";
-        return std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
-    }
+        .expect("this needs a kernel whose test runs can split a small frame");
     let mut answered = 0;
     for _ in 0..3000 {
         let (name, code) = question(rng, &site);

@@ -28,6 +28,7 @@ fn the_heads_own_look_ups_work_under_every_kind_of_nat() {
         "ip saddr 10.1.0.0/16 snat to 192.168.7.1",
         "ip6 saddr fd00:1::/64 snat to fd00:7::1",
         "masquerade",
+        "ip saddr 10.1.0.0/16 snat to 10.1.0.100 fully-random",
         "ip saddr 10.1.0.0/16 snat to 10.1.0.1 fully-random",
     ] {
         lab.head.run("nft flush chain inet nat out");

@@ -70,7 +70,7 @@ impl Site {
         site.edit(A, &["add old[1-3] 10.1.0.1", "remove node1"]);
         site.wait_for("node2=10.0.0.2 old1=10.1.0.1 old2=10.1.0.2 old3=10.1.0.3");
         // An edit waits for all that came before it to be stored.
-        site.heads[B].run("host add old1 10.1.0.1");
+        site.heads[B].run("host reset nobody");
         site.etcd.save_snapshot();
         site.stop(B);
         site.edit(
@@ -102,6 +102,16 @@ fn nothing_is_dropped_or_comes_back(is_restored: bool, first: usize) {
     site.start(1 - first);
     site.wait_for("node1=10.0.0.1 a=10.2.0.1 old2=10.2.0.2 new=10.3.0.9");
     site.wait_for_warnings(0);
+}
+
+#[test]
+fn a_command_that_repeats_what_a_stale_head_serves_is_an_edit_too() {
+    let mut site = Site::with_stale_head();
+    site.etcd.revive(0);
+    site.start(B);
+    site.heads[B].run("host add old1 10.1.0.1");
+    site.start(A);
+    site.wait_for("node1=10.0.0.1 old1=10.1.0.1 old3=10.1.0.3 a=10.2.0.1 old2=10.2.0.2");
 }
 
 #[test]

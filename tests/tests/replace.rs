@@ -268,6 +268,31 @@ fn an_edit_that_changes_no_answer_is_taken_over_too() {
 }
 
 #[test]
+fn a_replica_that_is_replaced_keeps_a_change_that_came_while_its_successor_loaded() {
+    let lab = Lab::new();
+    let primary = lab
+        .node()
+        .daemon()
+        .flags("--interface eth0 --mode userspace");
+    let primary = primary.config("[transfer]\nallow = ['10.1.0.0/16']\nnotify = ['10.1.0.1']");
+    let primary = primary.inventory("10.1.1.1 node1\n").start();
+    let source = "[[source]]\ntype = 'transfer'\nprimaries = ['10.1.1.1']\n";
+    let replica = lab.head.daemon().flags("--interface eth0 --mode userspace");
+    let mut replica = replica.config(source).start();
+    // The successor waits two seconds for a file that is open for writing.
+    let _writer = File::create(replica.files.path("slow")).unwrap();
+    let slow = "[[source]]\ntype = 'file'\npath = 'slow'";
+    replica
+        .files
+        .write("fabricdns.toml", [source, slow].concat());
+    let _successor = replica.serve().arg("--replace").background();
+    thread::sleep(Duration::from_secs(1));
+    primary.run("host add late 10.1.9.9");
+    assert!(replica.process.wait().success());
+    lab.client().await_addresses("late", &["10.1.9.9"]);
+}
+
+#[test]
 fn a_replacement_does_not_undo_a_forced_reload() {
     let lab = Lab::new();
     let daemon = head(&lab, "userspace").start();

@@ -257,14 +257,18 @@ impl Flow {
     }
 }
 
-/// Whether the query's source is a loopback address, or the address that it asks.
 #[inline(always)]
-pub fn is_from_itself(scratch: &Scratch) -> bool {
+pub fn is_from_loopback(scratch: &Scratch) -> bool {
     const IPV6_LOOPBACK: u64 = 1 << 56;
     let [high, low] = scratch.client;
-    let is_loopback =
-        high == 0 && (low == IPV6_LOOPBACK || low << 24 == (MAPPED | 127 << 32) << 24);
-    is_loopback || (high == scratch.server[0] && low == scratch.server[1])
+    high == 0 && (low == IPV6_LOOPBACK || low << 24 == (MAPPED | 127 << 32) << 24)
+}
+
+/// Whether the query's source is a loopback address, or the address that it asks.
+#[inline(always)]
+fn is_from_itself(scratch: &Scratch) -> bool {
+    let [high, low] = scratch.client;
+    is_from_loopback(scratch) || (high == scratch.server[0] && low == scratch.server[1])
 }
 
 /// Writes the whole reply over a packet that has been resized to [`Scratch::frame_len`]. `checksum`

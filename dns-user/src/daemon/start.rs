@@ -174,7 +174,7 @@ pub async fn start(
         }
         Err(error) => (Err(error), None, None, None, None),
     };
-    let sources = storing.await?;
+    let mut sources = storing.await?;
     tasks.spawn("the forwarder", forwarder.clone().run(kernel_cache));
     let settings = watch::Sender::new(config.clone());
     let heartbeat = Heartbeat {
@@ -203,6 +203,9 @@ pub async fn start(
                 .await?
         }
     };
+    if is_replacing {
+        sources.refresh_replicas();
+    }
     editor.gate().set_open(true);
 
     let (to_network, reconfigurations) = call::channel();

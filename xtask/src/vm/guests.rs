@@ -50,7 +50,7 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
-        tests: &[PARITY, LINKS, VIRTIO, RESTART],
+        tests: &[PARITY, LINKS, TUNNELS, VIRTIO, RESTART],
     },
     Guest {
         name: "5.10",

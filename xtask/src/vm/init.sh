@@ -22,6 +22,10 @@ for module in /modules/* $(find /own -type f); do
     insmod "$module" || verdict=failed
 done
 for suite in /suites/*; do
+    # A filter that has lost its test must not pass for nothing.
+    for filter in $(grep -v "^-" "$suite/arguments"); do
+        "$suite/program" --list "$filter" | grep -q ': test$' || { echo "no test is named $filter"; verdict=failed; }
+    done
     # shellcheck disable=SC2046 # one word for each argument
     "$suite/program" --color=never --test-threads=1 $(cat "$suite/arguments") || verdict=failed
 done

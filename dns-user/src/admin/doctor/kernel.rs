@@ -45,7 +45,7 @@ pub(super) fn check(setup: &Setup<'_>, report: &mut Report) -> Option<String> {
         ),
         Err(error) => {
             let finding = format!("{linux}: {error:#}");
-            let fix = "use Linux 5.14 or later, outside a user namespace, with bpf(2) allowed";
+            let fix = "use Linux 5.10 or later, outside a user namespace, with bpf(2) allowed";
             match setup.mode {
                 Mode::Auto => report.warning("kernel", finding, fix),
                 _ => report.problem("kernel", finding, fix),

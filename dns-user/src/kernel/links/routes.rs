@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    iter,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
@@ -62,7 +63,8 @@ impl RoutingTables {
             }
             for (&clients, entries) in within.into_iter().rev() {
                 if listed.insert((clients, ifindex)) {
-                    let leaves_by_link = leads_through(entries, ifindex);
+                    let leaves_by_link =
+                        leads_through(entries, ifindex) && !self.may_divert(clients, ifindex);
                     routes.push(Route {
                         clients,
                         ifindex,
@@ -72,6 +74,15 @@ impl RoutingTables {
             }
         }
         routes
+    }
+
+    /// An IPv6 reply follows the policy rules, and so any wider route of another table.
+    fn may_divert(&self, clients: IpNet, link: u32) -> bool {
+        let covering = iter::successors(Some(clients), IpNet::supernet);
+        let mut entries = covering.filter_map(|range| self.0.get(&range)).flatten();
+        let leads_elsewhere =
+            |entry: &Entry| entry.link != Some(link) && (entry.link.is_some() || entry.has_gateway);
+        clients.addr().is_ipv6() && entries.any(|entry| !entry.is_main && leads_elsewhere(entry))
     }
 }
 
@@ -177,6 +188,18 @@ mod tests {
                 expected,
                 "{client} on {link}"
             );
+        }
+    }
+
+    #[test]
+    fn a_wider_route_of_another_table_takes_ipv6_clients_away() {
+        for (other, expected) in [
+            ("::/0 3 via table", false),
+            ("::/0 1 via table", true),
+            ("fd00:9::/64 3 table", true),
+        ] {
+            let tables = tables(["fd00:2::/64 1", other]);
+            assert_eq!(reaches(&tables, 1, "fd00:2::5"), expected, "{other}");
         }
     }
 

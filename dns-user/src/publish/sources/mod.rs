@@ -30,7 +30,7 @@ use crate::{
     call::Calls,
     config::{Config, Source},
     gate::Gate,
-    sources::{Definition, Notifications},
+    sources::{Definition, Notifications, Reread},
     status::{Reporter, Status},
     storage::{Directory, copy},
 };
@@ -103,6 +103,15 @@ impl Sources {
             };
         }
         Ok(is_ready)
+    }
+
+    /// The daemon that this one has replaced may have acknowledged a NOTIFY since they last asked.
+    pub fn refresh_replicas(&mut self) {
+        let replicas = self
+            .tracked
+            .iter_mut()
+            .filter(|s| s.definition.is_replica());
+        replicas.for_each(|replica| replica.request(Reread::Usual));
     }
 
     pub fn expiry(&self) -> watch::Receiver<Option<SystemTime>> {

@@ -66,13 +66,18 @@ impl State {
         self.edits.changes_since(&other.edits)
     }
 
-    /// The step that makes `changes`, and settles the conflicts of the names in `confirmed`.
+    /// The step that makes `changes`, and gives the names in `confirmed` a new version of what is
+    /// served. That settles a conflict, and holds against a history that this head has yet to see.
     pub fn write(&self, changes: &Changes, confirmed: &[Name], writer: u64, now: u64) -> Step {
         let (dot, mut clock) = (self.clock.next(writer, now), self.clock.clone());
-        let settled = confirmed.iter().filter_map(|name| {
-            let versions = self.versions.get(name).filter(|v| v.is_conflict())?;
-            Some((name.clone(), Some(versions.served().clone())))
-        });
+        let changed: HashSet<_> = changes.iter().map(|(name, _)| name).collect();
+        let settled = confirmed
+            .iter()
+            .filter(|name| !changed.contains(name))
+            .filter_map(|name| {
+                let versions = self.versions.get(name)?;
+                Some((name.clone(), Some(versions.served().clone())))
+            });
         let changes = (changes.iter().cloned().chain(settled))
             .map(|(name, edit)| (name.clone(), self.version(&name, dot, edit)))
             .collect();

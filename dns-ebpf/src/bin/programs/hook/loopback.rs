@@ -52,7 +52,7 @@ pub(super) fn check_untranslated(buffer: &mut __sk_buff, scratch: &Scratch) -> R
     };
     match is_connected {
         Some(true) => Ok(()),
-        Some(false) if frame::is_from_itself(scratch) => Ok(()),
+        Some(false) if frame::is_from_loopback(scratch) => Ok(()),
         _ => Err(Outcome::Translated),
     }
 }
