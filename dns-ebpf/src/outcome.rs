@@ -26,7 +26,6 @@ outcomes! {
     Answer "answer",
     NoData "nodata",
     NxDomain "nxdomain",
-    Cached "cached",
     NotInKernel "name_not_in_kernel",
     OtherType "other_type",
     OtherClass "other_class",
@@ -49,9 +48,6 @@ outcomes! {
 
 impl Outcome {
     pub const fn is_answer(self) -> bool {
-        matches!(
-            self,
-            Self::Answer | Self::NoData | Self::NxDomain | Self::Cached
-        )
+        matches!(self, Self::Answer | Self::NoData | Self::NxDomain)
     }
 }

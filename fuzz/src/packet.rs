@@ -12,7 +12,10 @@ use dns_ebpf::{
 };
 use dns_names::responder::{Policy, Transport, respond};
 use dns_wire::Name;
-use fabricdns::testing::kernel::{Endpoint, Image, Reach};
+use fabricdns::testing::{
+    kernel,
+    kernel::{Endpoint, Image, Reach},
+};
 
 use crate::{Target, example_site};
 
@@ -50,9 +53,11 @@ static KERNEL: LazyLock<(Image, Settings, Policy)> = LazyLock::new(|| {
         allow,
         recursion: false,
     };
-    let image = Image::of(example_site()).expect("the site fits");
-    let settings = image.settings(example_site(), &reach);
-    (image, settings, policy)
+    (
+        Image::of(example_site()),
+        kernel::settings(example_site(), &reach, 0),
+        policy,
+    )
 });
 
 fn seeds() -> Vec<Vec<u8>> {

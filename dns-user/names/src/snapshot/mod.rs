@@ -108,8 +108,7 @@ impl Snapshot {
             .collect()
     }
 
-    /// The records that answer for a node, in their order. `apex` is its name if it is one.
-    pub fn node_records<'a>(
+    fn node_records<'a>(
         &'a self,
         node: &'a Node,
         apex: Option<&Name>,

@@ -2,17 +2,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    hash::BuildHasher,
     net::{IpAddr, SocketAddr},
-    sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use dns_names::limits;
-use foldhash::quality::RandomState;
 use tokio::{
     sync::{Semaphore, watch},
     time::{self, Instant},
@@ -20,7 +15,7 @@ use tokio::{
 
 use super::{
     cache::{Cache, Cached, Dated},
-    failover, lock,
+    failover,
     message::Key,
     routes::Routes,
     upstream::Upstream,
@@ -33,8 +28,6 @@ use crate::{
 
 /// How long a stale answer is held back for a fresh one: less than a client's shortest time-out.
 const STALE_ANSWER_DELAY: Duration = Duration::from_millis(700);
-/// The cache is in this many parts, so that the threads that answer seldom meet.
-const SHARDS: usize = 16;
 
 /// The limits, which outlast a change of settings.
 pub struct Capacity {
@@ -59,9 +52,7 @@ pub struct Resolver {
     pub config: Forward,
     pub routes: Routes,
     pub capacity: Arc<Capacity>,
-    shards: [Mutex<State>; SHARDS],
-    hasher: RandomState,
-    is_retired: AtomicBool,
+    state: Mutex<State>,
 }
 
 struct State {
@@ -90,53 +81,31 @@ impl Resolver {
         known: &BTreeMap<SocketAddr, Arc<Upstream>>,
         capacity: Arc<Capacity>,
     ) -> Self {
-        let shards = std::array::from_fn(|_| {
-            let max_bytes = limits::FORWARD_CACHE_BYTES / SHARDS;
-            Mutex::new(State {
-                cache: Cache::new(max_bytes, config.cache_ttl, config.serve_stale),
-                flights: HashMap::new(),
-            })
-        });
+        let cache = Cache::new(
+            limits::FORWARD_CACHE_BYTES,
+            config.cache_ttl,
+            config.serve_stale,
+        );
         Self {
             routes: Routes::new(&config, known),
             config,
             capacity,
-            shards,
-            hasher: RandomState::default(),
-            is_retired: AtomicBool::new(false),
+            state: Mutex::new(State {
+                cache,
+                flights: HashMap::new(),
+            }),
         }
     }
 
-    /// Marks that other settings have taken over.
-    pub fn retire(&self) {
-        self.is_retired.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_retired(&self) -> bool {
-        self.is_retired.load(Ordering::Relaxed)
-    }
-
-    pub fn cache_entries(&self) -> usize {
-        self.shards
-            .iter()
-            .map(|shard| lock(shard).cache.entries())
-            .sum()
-    }
-
-    /// See [`Cache::hit`].
-    pub fn hit(&self, key: &Key) -> Option<(Dated, bool)> {
-        self.state(key).cache.hit(key, Instant::now())
-    }
-
-    /// Asks the upstreams although the cache may still have an answer.
-    pub async fn refresh(self: &Arc<Self>, key: Key) -> Option<Dated> {
-        let mut flight = self.flight(&mut self.state(&key), None, key)?;
-        flight.answer.wait_for(Option::is_some).await.ok()?.clone()
+    /// The entries and the bytes in the cache.
+    pub fn cache_size(&self) -> (usize, usize) {
+        let cache = &self.state().cache;
+        (cache.entries(), cache.bytes())
     }
 
     pub async fn resolve(self: &Arc<Self>, client: IpAddr, key: Key) -> Outcome {
         let (stale, joined) = {
-            let mut state = self.state(&key);
+            let mut state = self.state();
             match state.cache.get(&key, Instant::now()) {
                 Cached::Fresh(answer) => return Outcome::Cached(answer),
                 Cached::Failed { stale } => return stale.map_or(Outcome::Failed, Outcome::Stale),
@@ -166,19 +135,10 @@ impl Resolver {
         key: Key,
     ) -> Option<(Flight, Slot)> {
         let waiter = self.capacity.waiters.try_take(Some(client))?;
-        Some((self.flight(state, Some(client), key)?, waiter))
-    }
-
-    fn flight(
-        self: &Arc<Self>,
-        state: &mut State,
-        client: Option<IpAddr>,
-        key: Key,
-    ) -> Option<Flight> {
         if let Some(flight) = state.flights.get(&key) {
-            return Some(flight.clone());
+            return Some((flight.clone(), waiter));
         }
-        let slot = self.capacity.flights.try_take(client)?;
+        let slot = self.capacity.flights.try_take(Some(client))?;
         let (sender, answer) = watch::channel(None);
         let flight = Flight {
             started: Instant::now(),
@@ -190,7 +150,7 @@ impl Resolver {
             sender.send_replace(this.ask_upstreams(&key).await);
             drop(slot);
         });
-        Some(flight)
+        Some((flight, waiter))
     }
 
     async fn ask_upstreams(&self, key: &Key) -> Option<Dated> {
@@ -201,7 +161,7 @@ impl Resolver {
             resolved: Arc::new(resolved),
             received,
         });
-        let mut state = self.state(key);
+        let mut state = self.state();
         state.flights.remove(key);
         match &answer {
             Some(answer) => state.cache.store(key, answer),
@@ -210,7 +170,7 @@ impl Resolver {
         answer
     }
 
-    fn state(&self, key: &Key) -> MutexGuard<'_, State> {
-        lock(&self.shards[self.hasher.hash_one(key) as usize % SHARDS])
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
