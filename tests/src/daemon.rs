@@ -16,6 +16,9 @@ use crate::{
     fabricdns,
 };
 
+/// An emulated guest on a busy machine takes long to verify the programs.
+const START_TIMEOUT: std::time::Duration = WAIT_TIMEOUT.saturating_mul(4);
+
 /// How to run `fabricdns serve`, with a control socket, state and pins of its own.
 pub struct DaemonBuilder {
     pub machine: Machine,
@@ -135,6 +138,9 @@ impl DaemonBuilder {
     #[track_caller]
     pub fn refused(&self) -> String {
         let mut process = self.serve().background();
+        eventually_within(START_TIMEOUT, "the daemon gives up", || {
+            process.exit_status().is_some()
+        });
         assert_eq!(process.wait().code(), Some(1));
         process.log()
     }
@@ -216,8 +222,7 @@ pub struct Daemon {
 impl Daemon {
     #[track_caller]
     pub fn wait_until_ready(&mut self) {
-        // An emulated guest on a busy machine takes long to verify the programs.
-        eventually_within(4 * WAIT_TIMEOUT, "the daemon answers `status`", || {
+        eventually_within(START_TIMEOUT, "the daemon answers `status`", || {
             if let Some(status) = self.process.exit_status() {
                 panic!("the daemon ended: {status}");
             }
