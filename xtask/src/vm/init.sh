@@ -24,7 +24,7 @@ done
 for suite in /suites/*; do
     # A filter that has lost its test must not pass for nothing.
     for filter in $(grep -v "^-" "$suite/arguments"); do
-        "$suite/program" --list "$filter" | grep -q ': test$' || { echo "no test is named $filter"; verdict=failed; }
+        "$suite/program" --list "$filter" | grep ': test$' >/dev/null || { echo "no test is named $filter"; verdict=failed; }
     done
     # shellcheck disable=SC2046 # one word for each argument
     "$suite/program" --color=never --test-threads=1 $(cat "$suite/arguments") || verdict=failed

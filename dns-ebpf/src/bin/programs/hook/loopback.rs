@@ -2,7 +2,7 @@
 //!
 //! A reply made here travels on as its query would have, so NAT does not undo the rewriting.
 
-use core::ptr;
+use core::{mem::offset_of, ptr};
 
 use aya_ebpf::{
     bindings::{__sk_buff, BPF_F_CURRENT_NETNS, BPF_TCP_ESTABLISHED},
@@ -14,8 +14,9 @@ use dns_ebpf::{
     scratch::Scratch,
 };
 
-/// Either half of the kernel's `bpf_sock_tuple`, whose size tells the family.
-#[repr(C)]
+/// Either half of the kernel's `bpf_sock_tuple`, whose size tells the family. The compiler writes
+/// it eight bytes at a time, and the verifier wants those aligned on the stack.
+#[repr(C, align(8))]
 struct Tuple<const WORDS: usize> {
     source: [u32; WORDS],
     destination: [u32; WORDS],
@@ -63,7 +64,8 @@ fn is_receiver_connected<const WORDS: usize>(
     buffer: &mut __sk_buff,
     mut tuple: Tuple<WORDS>,
 ) -> Option<bool> {
-    let (context, size) = (ptr::from_mut(buffer).cast(), size_of_val(&tuple) as u32);
+    let context = ptr::from_mut(buffer).cast();
+    let size = (offset_of!(Tuple<WORDS>, ports) + size_of_val(&tuple.ports)) as u32;
     let (tuple, namespace) = ((&raw mut tuple).cast(), BPF_F_CURRENT_NETNS as u64);
     // SAFETY: this is the context, the tuple has that size, and the socket is released once read.
     unsafe {
