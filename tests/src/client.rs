@@ -175,3 +175,10 @@ fn exchange(
     }
     Ok(reply)
 }
+
+impl Machine {
+    /// A DNS client on this machine.
+    pub fn client(&self, server: impl Into<SocketAddr>) -> Client {
+        Client::new(self.clone(), server.into())
+    }
+}

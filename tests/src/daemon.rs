@@ -309,3 +309,10 @@ impl DerefMut for Daemon {
         &mut self.setup
     }
 }
+
+impl Machine {
+    /// Prepares `fabricdns serve` on this machine.
+    pub fn daemon(&self) -> DaemonBuilder {
+        DaemonBuilder::new(self.clone(), Scratch::default())
+    }
+}

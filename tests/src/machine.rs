@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr},
     os::{fd::AsRawFd, unix::process::CommandExt},
     panic,
     path::{Path, PathBuf},
@@ -20,7 +20,7 @@ use nix::{
     unistd::sethostname,
 };
 
-use crate::{Client, DaemonBuilder, Run, Scratch, tool};
+use crate::{Run, tool};
 
 /// A host with its own links, host name, resolver files, `/run`, `/sys` and bpffs.
 ///
@@ -189,16 +189,6 @@ impl Machine {
 
     pub fn unblock_ports(&self) {
         self.run("nft delete table inet blocked");
-    }
-
-    /// A DNS client on this machine.
-    pub fn client(&self, server: impl Into<SocketAddr>) -> Client {
-        Client::new(self.clone(), server.into())
-    }
-
-    /// Prepares `fabricdns serve` on this machine.
-    pub fn daemon(&self) -> DaemonBuilder {
-        DaemonBuilder::new(self.clone(), Scratch::default())
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use fabricdns_tests::workspace_dir;
 use proc_macro2::{TokenStream, TokenTree};
 
@@ -26,7 +26,15 @@ const ROOTS: [&str; 7] = [
 type Graph = BTreeMap<String, BTreeMap<String, String>>;
 
 pub fn check() -> Result<()> {
-    (ROOTS.iter()).try_for_each(|root| check_crate(&workspace_dir().join(root), *root == LAYERED))
+    let check = |root| check_crate(&workspace_dir().join(root), root == LAYERED).err();
+    let errors = Vec::from_iter(
+        ROOTS
+            .into_iter()
+            .filter_map(check)
+            .map(|e| format!("{e:#}")),
+    );
+    ensure!(errors.is_empty(), errors.join("\n"));
+    Ok(())
 }
 
 fn check_crate(root: &Path, is_layered: bool) -> Result<()> {

@@ -15,8 +15,7 @@ use ring::digest;
 
 use crate::{
     digest::Digest,
-    inventory::{LayerKind, Reading, SoaTimers, Zone},
-    outside,
+    inventory::{LayerKind, Reading, SoaTimers, Zone, outside},
     snapshot::Snapshot,
 };
 

@@ -13,7 +13,7 @@ pub mod export;
 pub mod formats;
 pub mod inventory;
 pub mod limits;
-pub mod outside;
+pub mod markers;
 pub mod responder;
 pub mod serial;
 pub mod snapshot;

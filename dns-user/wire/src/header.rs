@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{RecordType, ResponseCode, reader::Reader};
+use crate::{RecordType, ResponseCode};
 
 /// The bits of a header's second word.
 pub mod flag {
@@ -49,14 +49,6 @@ impl Header {
 
     pub fn is_reply_to(&self, id: u16) -> bool {
         self.id == id && self.has(flag::RESPONSE)
-    }
-
-    /// Changes the header at the start of a message.
-    pub(crate) fn amend(message: &mut [u8], amend: impl FnOnce(&mut Self)) {
-        if let Some(mut header) = Reader::new(message).header() {
-            amend(&mut header);
-            message[..HEADER_LEN].copy_from_slice(header.words().as_flattened());
-        }
     }
 
     pub(crate) fn words(&self) -> [[u8; 2]; 6] {

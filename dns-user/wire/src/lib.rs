@@ -9,6 +9,7 @@
 
 mod compress;
 mod data;
+mod entry;
 mod header;
 mod message;
 mod name;
@@ -17,6 +18,7 @@ mod record;
 mod reply;
 pub mod request;
 pub mod reverse;
+mod signature;
 pub mod tcp;
 #[cfg(test)]
 mod tests;
@@ -24,6 +26,7 @@ pub mod tsig;
 
 pub use data::{Data, DataError, Soa};
 pub use dns_ebpf::answer::EDNS_PAYLOAD;
+pub use entry::Entry;
 pub use header::{
     CLASS_ANY, CLASS_IN, CLASS_NONE, Header, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Question,
     flag, mnemonic,
@@ -31,7 +34,6 @@ pub use header::{
 pub use hickory_proto::{op::ResponseCode, rr::RecordType};
 pub use message::{Edns, Message, Query};
 pub use name::{MAX_NAME_LEN, Name, NameError, suffixes};
-pub use reader::Entry;
 pub use record::{Owner, Record, RecordRef, write_record};
 pub use reply::{Fit, Reply, Status, Transport};
 

@@ -4,7 +4,7 @@ use crate::{
     Entry, Header, Question, RecordType, ResponseCode, flag,
     header::{DNSSEC_OK, WireName},
     reader::{Fields, Reader},
-    tsig::Signature,
+    signature::Signature,
 };
 
 const COOKIE_OPTION: u16 = 10;

@@ -1,50 +1,12 @@
 //! Reads the parts of a message.
 
 use crate::{
-    Data, DataError, Header, MAX_NAME_LEN, Name, Question, Record, RecordType, compress,
-    header::{POINTER, WireName},
+    Header, MAX_NAME_LEN, Name, Question, RecordType,
+    header::{HEADER_LEN, POINTER, WireName},
 };
 
 /// More than a name can have labels, so only a loop or a contrived chain reaches it.
 const MAX_POINTERS: usize = 128;
-
-/// A record as it stands in a message. In an update it may have any class, and no data.
-pub struct Entry<'a> {
-    pub name: Name,
-    pub record_type: RecordType,
-    pub class: u16,
-    pub ttl: u32,
-    pub(crate) data: Reader<'a>,
-}
-
-impl Entry<'_> {
-    pub fn has_data(&self) -> bool {
-        !self.data.rest().is_empty()
-    }
-
-    /// The record, if it is one that we can serve.
-    pub fn to_record(&self) -> Result<Record, DataError> {
-        let data = Data::from_wire(self.record_type, &self.expand()?)?;
-        Ok(self.with(data))
-    }
-
-    /// The record for passing on: of any type, and with its data as it came, letter case included.
-    pub fn to_opaque(&self) -> Result<Record, DataError> {
-        Ok(self.with(Data::Other(self.record_type.into(), self.expand()?.into())))
-    }
-
-    fn expand(&self) -> Result<Vec<u8>, DataError> {
-        let data = compress::expand(self.record_type, self.data.clone());
-        data.ok_or(DataError::Malformed(self.record_type))
-    }
-
-    fn with(&self, data: Data) -> Record {
-        // A TTL with its top bit set counts as zero (RFC 2181 section 8).
-        let ttl = if self.ttl >> 31 == 0 { self.ttl } else { 0 };
-        let name = self.name.clone();
-        Record { name, ttl, data }
-    }
-}
 
 /// What follows the owner of a record.
 pub struct Fields<'a> {
@@ -140,17 +102,6 @@ impl<'a> Reader<'a> {
         Name::read(&self.name()?).ok().map(|(name, _)| name)
     }
 
-    pub fn entry(&mut self) -> Option<Entry<'a>> {
-        let (name, fields) = (self.lower_name()?, self.fields()?);
-        Some(Entry {
-            name,
-            record_type: fields.record_type,
-            class: fields.class,
-            ttl: fields.ttl,
-            data: fields.data,
-        })
-    }
-
     pub fn fields(&mut self) -> Option<Fields<'a>> {
         let (record_type, class) = (self.u16()?.into(), self.u16()?);
         let ttl = u32::from_be_bytes(self.bytes(4)?.try_into().ok()?);
@@ -175,6 +126,16 @@ impl<'a> Reader<'a> {
                 0xc0.. => return Some(Some(usize::from(self.u16()? & !POINTER))),
                 _ => return None,
             };
+        }
+    }
+}
+
+impl Header {
+    /// Changes the header at the start of a message.
+    pub(crate) fn amend(message: &mut [u8], amend: impl FnOnce(&mut Self)) {
+        if let Some(mut header) = Reader::new(message).header() {
+            amend(&mut header);
+            message[..HEADER_LEN].copy_from_slice(header.words().as_flattened());
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{
     layers::{Difference, Layers},
     zones::{Zones, is_boundary},
 };
-use crate::{limits, outside};
+use crate::{inventory::outside, limits};
 
 /// What the sources alone say.
 pub(super) struct Merged {

@@ -10,6 +10,7 @@ mod layers;
 mod merge;
 mod name_map;
 mod origin;
+pub mod outside;
 mod reading;
 mod references;
 mod rules;

@@ -6,7 +6,7 @@ use dns_wire::{Data, Name, Soa, reverse, suffixes};
 use ipnet::IpNet;
 
 use super::{Layer, LayerKind, NameMap, Rules, Statement, Table};
-use crate::outside;
+use crate::inventory::outside;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Zone {

@@ -2,7 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use dns_names::{digest::Digest, inventory::Zone, outside, snapshot::Snapshot};
+use dns_names::{
+    digest::Digest,
+    inventory::{Zone, outside},
+    snapshot::Snapshot,
+};
 use dns_wire::{Data, Name, Record};
 
 #[derive(Default)]

@@ -6,10 +6,7 @@ use std::{
 };
 
 use dns_names::{
-    catalog::{self, Version},
-    digest::Digest,
-    outside,
-    serial::is_newer,
+    catalog, catalog::Version, digest::Digest, inventory::outside, serial::is_newer,
     snapshot::Snapshot,
 };
 use dns_wire::{Name, Record, RecordType};

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use dns_names::{catalog, outside};
+use dns_names::{catalog, inventory::outside};
 use dns_wire::{
     Data, EDNS_PAYLOAD, Name, Record, RecordType,
     request::{self, ReplyError, Transaction},

@@ -8,9 +8,9 @@ use std::{
 };
 
 use dns_names::{
-    catalog::{self, Version},
-    inventory::Zone,
-    outside,
+    catalog,
+    catalog::Version,
+    inventory::{Zone, outside},
     serial::is_newer,
 };
 use dns_wire::{EDNS_PAYLOAD, Name, Record, RecordType, ResponseCode, Transport};

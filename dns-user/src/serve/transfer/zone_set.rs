@@ -3,10 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use dns_names::{
-    catalog::{self, Identity, Members, Version},
+    catalog,
+    catalog::{Identity, Members, Version},
     digest::Digest,
-    inventory::Zone,
-    outside,
+    inventory::{Zone, outside},
     snapshot::Snapshot,
 };
 use dns_wire::{Data, Name, Record};
@@ -36,7 +36,7 @@ impl ZoneSet {
             _ => None,
         };
         let mut members: Members = snapshot.table().zones().filter_map(member).collect();
-        let markers = outside::markers(&snapshot);
+        let markers = dns_names::markers::of(&snapshot);
         let mut digest = contents.digest(&outside::APEX);
         digest += markers.iter().map(Digest::of).sum();
         members.insert(outside::APEX.clone(), version(snapshot.serial(), digest));

@@ -12,8 +12,8 @@ use anyhow::{Result, bail, ensure};
 use dns_names::{
     catalog::{History, Version},
     digest::Digest,
-    inventory::{LimitError, NameMap, Reading, Role, Statement, unusable_kind},
-    limits, outside,
+    inventory::{LimitError, NameMap, Reading, Role, Statement, outside, unusable_kind},
+    limits,
 };
 use dns_wire::{Data, Name, Record, Soa};
 use smallvec::SmallVec;

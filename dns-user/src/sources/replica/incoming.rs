@@ -1,7 +1,7 @@
 //! Builds a zone from the records of an AXFR or IXFR reply, as they arrive. No I/O.
 
 use anyhow::{Context, Result, bail, ensure};
-use dns_names::{outside, serial::is_newer};
+use dns_names::{inventory::outside, serial::is_newer};
 use dns_wire::{Data, Name, Record};
 
 use super::copy::{Size, ZoneCopy};

@@ -4,7 +4,7 @@ use std::{collections::HashMap, net::SocketAddr};
 
 use dns_names::{
     catalog::{History, Members, Version},
-    outside,
+    inventory::outside,
     serial::is_newer,
 };
 use dns_wire::Name;

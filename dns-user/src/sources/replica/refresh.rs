@@ -4,8 +4,9 @@ use std::{collections::HashMap, net::SocketAddr};
 
 use anyhow::{Context, Result, bail, ensure};
 use dns_names::{
-    catalog::{self, Identity, Members, Version},
-    outside,
+    catalog,
+    catalog::{Identity, Members, Version},
+    inventory::outside,
     serial::is_newer,
 };
 use dns_wire::{Name, Soa, tsig::Key};

@@ -4,7 +4,6 @@
 //! a stream, or give the server's time with BADTIME.
 
 mod key;
-mod record;
 #[cfg(test)]
 mod tests;
 
@@ -12,12 +11,12 @@ use std::time::SystemTime;
 
 use ring::hmac;
 
-use self::record::{Variables, counted, time_bytes};
-pub use self::{
-    key::{Key, UnknownAlgorithm},
-    record::Signature,
+pub use self::key::{Key, UnknownAlgorithm};
+pub use crate::signature::Signature;
+use crate::{
+    Message,
+    signature::{Variables, counted, time_bytes},
 };
-use crate::Message;
 
 const FUDGE_SECONDS: u16 = 300;
 /// Unsigned messages in a row that a stream may have (section 5.3.1).

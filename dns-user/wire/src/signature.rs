@@ -15,8 +15,8 @@ pub struct Variables {
 }
 
 pub struct Signature<'a> {
-    pub(super) variables: Variables,
-    pub(super) mac: &'a [u8],
+    pub(crate) variables: Variables,
+    pub(crate) mac: &'a [u8],
     original_id: u16,
     /// The message up to this record.
     before: &'a [u8],
@@ -53,7 +53,7 @@ impl<'a> Signature<'a> {
     }
 
     /// The message as it was before it was signed.
-    pub(super) fn signed_message(&self) -> Vec<u8> {
+    pub(crate) fn signed_message(&self) -> Vec<u8> {
         let mut message = self.unsigned_message();
         Header::amend(&mut message, |header| header.id = self.original_id);
         message
