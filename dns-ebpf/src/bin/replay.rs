@@ -81,6 +81,10 @@ fn answer(context: &XdpContext) -> Option<()> {
             break;
         }
     }
+    #[allow(
+        clippy::needless_borrows_for_generic_args,
+        reason = "a copy would be timed too"
+    )]
     // SAFETY: nothing writes to the map during a run.
     let address = *unsafe { ADDRESSES.get(&*name) }?;
     let mut record = [0x0100_0cc0, 0x0000_0100, 0x0400_2c01, address];
