@@ -35,7 +35,7 @@ pub use hickory_proto::{
 pub use hub::Hub;
 pub use kubernetes::ApiServer;
 pub use lab::{Lab, connect};
-pub use links::add_network;
+pub use links::{SERVICE_CAPABILITIES, add_network};
 pub use machine::Machine;
 pub use model::check_against_model;
 pub use nix::sys::signal::Signal;

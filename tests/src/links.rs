@@ -15,6 +15,10 @@ use crate::{
     question,
 };
 
+/// Runs a program with no more privileges than the shipped unit gives.
+pub const SERVICE_CAPABILITIES: &str =
+    "setpriv --bounding-set=-all,+bpf,+net_admin,+perfmon,+net_bind_service --inh-caps=-all";
+
 /// The one host that the checks in this module ask for.
 const NAME: &str = "probe.hpc.cluster";
 const ADDRESS: &str = "10.1.9.9";
@@ -38,6 +42,13 @@ pub fn add_network(number: u8, head: (&Machine, &str), node: (&Machine, &str)) -
 }
 
 impl Lab {
+    /// Makes the node take what the head sends with XDP_TX, for as long as the result lives. Before
+    /// Linux 5.13, GRO is not enough for that: the node needs an XDP program of its own.
+    pub fn accept_native_replies(&self) -> Daemon {
+        let flags = "--interface eth0 --mode native";
+        self.node().probe_daemon(flags).start()
+    }
+
     /// A new namespace copies the host's reverse-path filter, which may be strict.
     pub fn accept_asymmetric_routes(&self) {
         for machine in [&self.head, self.node()] {

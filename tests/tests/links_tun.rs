@@ -118,6 +118,23 @@ fn more_routes_than_the_kernel_holds_give_a_warning() {
 }
 
 #[test]
+fn a_neighbour_that_only_another_table_reaches_gives_a_warning() {
+    let Tunnel { lab, clients } = &Tunnel::new(libc::ARPHRD_NONE);
+    for line in [
+        "ip route add 10.2.0.0/24 dev tun0 table 7",
+        "ip rule add to 10.2.0.0/24 table 7",
+        "ip route delete 10.2.0.0/24 table main",
+    ] {
+        lab.head.run(line);
+    }
+    let daemon = lab.head.probe_daemon("--interface tun0").start();
+    eventually("status warns", || {
+        (0..10).for_each(|_| clients[0].assert_probe());
+        (daemon.warnings().iter()).any(|it| it.contains("passed packets as other_route"))
+    });
+}
+
+#[test]
 fn a_reply_that_exceeds_the_mtu_is_left_to_userspace() {
     let Tunnel { lab, clients } = &Tunnel::new(libc::ARPHRD_NONE);
     let daemon = lab.head.probe_daemon("--interface tun0").start();

@@ -14,6 +14,28 @@ fn add_vlan(head: &Machine, node: &Machine) -> Client {
     node.client((Ipv4Addr::new(10, 7, 0, 1), 53))
 }
 
+fn is_linux(series: &str) -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    release.starts_with(&format!("{series}."))
+}
+
+#[test]
+fn a_limit_on_locked_memory_is_raised_or_blamed_where_it_counts() {
+    let lab = Lab::new();
+    let with_hard_limit = |limit: &str| {
+        (lab.head.probe_daemon("--interface eth0 --mode tc"))
+            .through(&format!("prlimit --memlock=65536:{limit}"))
+            .through(SERVICE_CAPABILITIES)
+    };
+    let mut limit = "65536";
+    if is_linux("5.10") {
+        let error = with_hard_limit(limit).refused();
+        assert!(error.contains("limited to 64 KiB (use `ulimit"), "{error}");
+        limit = "unlimited";
+    }
+    (with_hard_limit(limit).start()).assert_kernel_answers(&[&lab.client()]);
+}
+
 #[test]
 fn auto_is_native_on_virtio_until_a_vlan_appears() {
     let hub = Hub::take(0, 1);
@@ -35,9 +57,8 @@ fn mtu_9000_stays_in_the_kernel_whether_or_not_the_driver_takes_frags() {
     let hub = Hub::take(1, 1);
     hub.head.run("ip link set dev eth0 mtu 9000");
     let daemon = hub.serve("eth0");
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     // virtio-net has taken frags since Linux 6.3.
-    if release.starts_with("5.10.") || release.starts_with("6.1.") {
+    if is_linux("5.10") || is_linux("6.1") {
         daemon.assert_mode("eth0 tc", "refuses XDP at MTU 9000");
     } else {
         daemon.assert_mode("eth0 native", "frags");
@@ -101,6 +122,21 @@ fn a_bond_that_is_made_anew_takes_any_member_and_answers_on_each() {
     node.run(add_lacp);
     for machine in [head, node] {
         enslave(machine, &["eth0", "eth1"]);
+    }
+    // Until then a bond sends by members on which its partner still drops everything.
+    const COLLECTING_AND_DISTRIBUTING: u8 = 0x30;
+    for (machine, member) in [
+        (head, "eth0"),
+        (head, "eth1"),
+        (node, "eth0"),
+        (node, "eth1"),
+    ] {
+        let path = format!("/sys/class/net/{member}/bonding_slave/ad_actor_oper_port_state");
+        eventually("LACP has agreed", || {
+            let state = machine.enter(|| fs::read_to_string(&path)).unwrap();
+            (state.trim().parse::<u8>())
+                .is_ok_and(|state| !state & COLLECTING_AND_DISTRIBUTING == 0)
+        });
     }
     let [client, _] = add_network(2, (head, "bond0"), (node, "bond0"));
     daemon.await_kernel_answers(&client);

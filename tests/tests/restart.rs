@@ -4,9 +4,6 @@ use std::{fs, net::Ipv4Addr};
 
 use fabricdns_tests::*;
 
-const SERVICE_CAPABILITIES: &str =
-    "setpriv --bounding-set=-all,+bpf,+net_admin,+perfmon,+net_bind_service --inh-caps=-all";
-
 fn restarts_leave_no_gap(mode: &str) {
     let lab = Lab::new();
     let setup = lab
@@ -38,6 +35,7 @@ fn restarts_in_tc_mode_leave_no_gap() {
 #[test]
 fn a_restart_in_another_mode_leaves_no_gap_and_no_old_program() {
     let lab = Lab::new();
+    let _peer = lab.accept_native_replies();
     let mut daemon = lab.head.probe_daemon("--interface eth0 --mode tc").start();
     lab.client().assert_no_gap_during(|| {
         for mode in ["native", "generic", "tc", "userspace"] {

@@ -7,6 +7,7 @@ mod entries;
 mod image;
 mod lease;
 pub mod links;
+mod locked_memory;
 mod pages;
 mod programs;
 mod settings;
@@ -45,9 +46,11 @@ pub struct Kernel {
 /// Creates the maps. The programs pass everything until tables are published and a lease is given.
 /// Ports after the first four are left to userspace.
 pub fn load(ports: &[u16]) -> Result<Kernel> {
+    locked_memory::raise_limit();
     let mut ebpf = EbpfLoader::new()
         .override_global("PORTS", &packed_ports(ports), true)
         .load(OBJECT)
+        .map_err(locked_memory::blame)
         .context("cannot create the BPF maps")?;
     let lease = Lease::new(take_map(&mut ebpf, "LEASE")?)?;
     let counters = Counters::new(take_map(&mut ebpf, "COUNTERS")?)?;

@@ -19,6 +19,7 @@ use dns_wire::Name;
 
 use super::{
     entries::{Entries, Entry},
+    locked_memory,
     pages::{self, Slot},
 };
 
@@ -153,7 +154,7 @@ impl Table {
 /// A map for `pages`, and how many more it takes.
 fn create(pages: usize) -> Result<(PageMap, usize)> {
     let room = pages / 16 + 8;
-    let map = PageMap::create(u32::try_from(pages + room)?, 0);
+    let map = PageMap::create(u32::try_from(pages + room)?, 0).map_err(locked_memory::blame);
     Ok((map.context("cannot create a table")?, room))
 }
 

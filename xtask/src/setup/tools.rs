@@ -83,6 +83,7 @@ pub const LAB: &[Tool] = &[
     system("ethtool", "ethtool", "ethtool"),
     system("ip", "iproute2", "iproute"),
     system("openssl", "openssl", "openssl"),
+    system("prlimit", "util-linux", "util-linux"),
     system("setpriv", "util-linux", "util-linux"),
     system("tc", "iproute2", "iproute-tc"),
     unpacked("iptables-nft", &["iptables"]),

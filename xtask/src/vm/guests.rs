@@ -65,7 +65,10 @@ pub const GUESTS: &[Guest] = &[
             ("links", &["own_queries", "bridge", "other_tc_filters"]),
             TUN,
             TUNNELS,
-            ("links_vm", &["anew", "driver", "vlan", "mtu_9000"]),
+            (
+                "links_vm",
+                &["anew", "driver", "vlan", "mtu_9000", "locked"],
+            ),
             RESTART,
         ],
     },

@@ -5,6 +5,8 @@
 export PATH=/tools:/bin FABRICDNS_BIN=/tools/fabricdns
 # Emulated processors are slow, so the property tests try fewer cases.
 export FABRICDNS_SEEDS=1
+# As the shipped units do. Linux 5.10 counts maps as locked memory.
+ulimit -l unlimited
 
 mkdir -p /dev /etc /proc /run /sys /tmp
 chmod 755 /

@@ -13,7 +13,7 @@ use fabricdns_tests::tool;
 use super::{Payload, arch::Arch, guests::Guest, kernel::Kernel};
 use crate::shell::Checked;
 
-const TOOLS: [&str; 6] = ["ethtool", "ip", "nft", "setpriv", "tc", "wg"];
+const TOOLS: [&str; 7] = ["ethtool", "ip", "nft", "prlimit", "setpriv", "tc", "wg"];
 /// Loaded at boot, in this order.
 const MODULES: &[&str] = &[
     // libcrc32c needs it without depending on it.
