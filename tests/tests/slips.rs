@@ -170,6 +170,25 @@ fn name_servers_are_served_with_glue_and_cannot_lose_their_addresses() {
 }
 
 #[test]
+fn a_refused_source_does_not_hold_up_one_that_changed_with_it() {
+    let (setup, client) = local("");
+    let mut daemon = setup
+        .config("nameservers = ['head']\n[[source]]\ntype = 'file'\npath = 'heads'\n[[source]]\ntype = 'file'\npath = 'nodes'")
+        .file("heads", "10.1.0.1 head\n")
+        .file("nodes", "10.1.1.1 node1\n")
+        .start();
+    daemon.process.stop(Signal::SIGTERM);
+    daemon.files.write("heads", "10.1.0.1 haed\n");
+    daemon.files.write("nodes", "10.1.1.2 node1\n");
+    daemon.restart(Signal::SIGTERM);
+    eventually("the sound change is served", || {
+        client.addresses("node1") == ["10.1.1.2"]
+    });
+    assert_eq!(client.addresses("head"), ["10.1.0.1"]);
+    daemon.wait_for_source_error("head.hpc.cluster is in `nameservers`");
+}
+
+#[test]
 fn a_replica_and_a_restart_have_the_fingerprint_of_the_head_after_each_change() {
     let (setup, _) = local("");
     let mut head = setup

@@ -23,7 +23,7 @@ pub use self::reload::Reload;
 use self::{
     handoff::serve,
     memory::FreedMemory,
-    tracked::{Suspect, Tracked},
+    tracked::{Refusal, Suspect, Tracked},
 };
 use super::Queue;
 use crate::{
@@ -176,7 +176,13 @@ impl Sources {
         loop {
             let listed = Vec::from_iter(&self.tracked);
             match serve(queue, &self.config, &listed, Suspect::HoldBack).await {
-                Ok(expiry) => break block_in_place(|| self.accept(Suspect::HoldBack, expiry)),
+                Ok(expiry) => {
+                    block_in_place(|| self.accept(Suspect::HoldBack, expiry));
+                    // One at a time, so that only the source at fault stays refused.
+                    if !self.tracked.iter_mut().any(Tracked::retry_alone) {
+                        break;
+                    }
+                }
                 Err(error) if self.refuse(&error) => {}
                 Err(error) => break log::error!("the sources cannot be served: {error:#}"),
             }
@@ -194,12 +200,14 @@ impl Sources {
 
     /// Falls back to the last good copies, and returns whether that makes other layers.
     fn refuse(&mut self, error: &anyhow::Error) -> bool {
-        let reason = format!("{error:#}");
-        let refused = self
-            .tracked
-            .iter_mut()
-            .map(|s| usize::from(s.refuse(&reason)));
-        refused.sum::<usize>() > 0
+        let has_changed = |source: &&mut Tracked| source.proposed(Suspect::HoldBack).is_some();
+        let mut changed: Vec<_> = self.tracked.iter_mut().filter(has_changed).collect();
+        let refusal = Refusal {
+            reason: format!("{error:#}"),
+            is_shared: changed.len() > 1,
+        };
+        (changed.iter_mut()).for_each(|source| source.refuse(refusal.clone()));
+        !changed.is_empty()
     }
 
     /// Brings the stored copies up to date, which blocks.

@@ -25,6 +25,14 @@ pub enum Suspect {
     Accept,
 }
 
+/// Why a reading could not be merged.
+#[derive(Clone)]
+pub struct Refusal {
+    pub reason: String,
+    /// Other sources changed at the same time, so the fault may be theirs.
+    pub is_shared: bool,
+}
+
 pub struct Tracked {
     pub definition: Definition,
     pub copy: SourceCopy,
@@ -35,8 +43,7 @@ pub struct Tracked {
     offered: Option<Arc<Reading>>,
     /// Why `offered` looks like an accident.
     objection: Option<String>,
-    /// Why `offered` could not be merged.
-    refusal: Option<String>,
+    refusal: Option<Refusal>,
     error: Option<String>,
     has_answered: bool,
     has_ever_answered: bool,
@@ -141,7 +148,7 @@ impl Tracked {
             .objection
             .as_ref()
             .filter(|_| suspect == Suspect::HoldBack);
-        self.refusal.as_ref().or(objection)
+        self.refusal.as_ref().map(|it| &it.reason).or(objection)
     }
 
     /// What should be served now.
@@ -180,13 +187,14 @@ impl Tracked {
         }
     }
 
-    /// Falls back to the last good copy, and returns whether a newer reading had been proposed.
-    pub fn refuse(&mut self, reason: &str) -> bool {
-        let was_proposed = self.proposed(Suspect::HoldBack).is_some();
-        if was_proposed {
-            self.refusal = Some(reason.to_owned());
-        }
-        was_proposed
+    /// Falls back to the last good copy.
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.refusal = Some(refusal);
+    }
+
+    /// Proposes a reading again that was refused along with others, and says whether it had one.
+    pub fn retry_alone(&mut self) -> bool {
+        self.refusal.take_if(|it| it.is_shared).is_some()
     }
 
     /// Proposes a refused reading again, since beside other sources it may fit.
