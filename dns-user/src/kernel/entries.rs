@@ -2,7 +2,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    io,
     ops::Range,
+    panic, thread,
 };
 
 use dns_ebpf::{
@@ -39,6 +41,29 @@ pub(super) struct Entries {
 pub(super) type Entry<'a> = (Hash, &'a [u8]);
 
 impl Entries {
+    /// For all names and rules. A block lies within one tree, so the two trees get a thread each.
+    pub fn of_all(snapshot: &Snapshot, hasher: &Hasher) -> io::Result<Self> {
+        let tree = |is_reverse| {
+            let names = snapshot.table().iter();
+            names.filter(move |(name, _)| name.wire().ends_with(b"\x04arpa\0") == is_reverse)
+        };
+        thread::scope(|scope| {
+            let reverse = thread::Builder::new()
+                .spawn_scoped(scope, || Self::build(snapshot, hasher, tree(true), []))?;
+            let mut entries = Self::of(snapshot, hasher, tree(false));
+            entries.append(reverse.join().unwrap_or_else(|e| panic::resume_unwind(e)));
+            Ok(entries)
+        })
+    }
+
+    fn append(&mut self, other: Self) {
+        let offset = self.bytes.len();
+        self.bytes.extend(other.bytes);
+        (self.starts).extend(other.starts.iter().map(|&(hash, at)| (hash, offset + at)));
+        // This sort only merges the two runs.
+        self.starts.sort();
+    }
+
     /// For these names, as if there were no others in their blocks, and for all rules.
     pub fn of<'a>(
         snapshot: &'a Snapshot,

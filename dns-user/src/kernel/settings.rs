@@ -12,13 +12,10 @@ use dns_ebpf::{
     rules,
 };
 use dns_names::{responder::Policy, snapshot::Snapshot};
-use dns_wire::{Owner, write_record};
+use dns_wire::{Owner, flag, write_record};
 use ipnet::IpNet;
 
 use super::compile::rule_flag;
-
-const RESPONSE: u32 = 0x8000;
-const RECURSION_AVAILABLE: u32 = 0x0080;
 
 /// The kernel takes the first 128 endpoints, 128 routes and 64 ranges, and leaves the rest to userspace.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -80,9 +77,10 @@ fn allowed(policy: &Policy) -> Vec<Allowed> {
     let entry = |clients: &IpNet, may_ask_outside: bool| Allowed {
         clients: prefix(clients),
         reply_flags: match policy.recursion && may_ask_outside {
-            true => RESPONSE | RECURSION_AVAILABLE,
-            false => RESPONSE,
-        },
+            true => flag::RESPONSE | flag::RECURSION_AVAILABLE,
+            false => flag::RESPONSE,
+        }
+        .into(),
         may_ask_outside: may_ask_outside.into(),
     };
     let forwarding = policy.forward_allow.iter().flatten();

@@ -56,7 +56,7 @@ pub(super) enum Map {
 impl Table {
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
         let hasher = pages::random_hasher();
-        let entries = Entries::of(snapshot, &hasher, snapshot.table().iter());
+        let entries = Entries::of_all(snapshot, &hasher).context("cannot start a thread")?;
         let (directory, slots) = pages::lay_out(&entries, hasher)?;
         let first_pages = pages::all_keys(&directory).count();
         let (mut map, room) = create(first_pages)?;
