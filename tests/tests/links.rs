@@ -46,6 +46,7 @@ fn jumbo_frames_are_served_natively_with_frags() {
     for machine in [&lab.head, lab.node()] {
         machine.run("ip link set dev eth0 mtu 9000");
     }
+    let _peer = lab.accept_native_replies();
     let daemon = lab
         .head
         .probe_daemon("--interface eth0 --mode native")

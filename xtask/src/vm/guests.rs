@@ -89,14 +89,7 @@ pub const GUESTS: &[Guest] = &[
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
-        // Without "jumbo": this kernel's veth counts the XDP_TX reply, and its peer never gets it.
-        tests: &[
-            PARITY,
-            ("links", &["own_queries", "bridge", "other_tc_filters"]),
-            IPOIB,
-            VIRTIO,
-            RESTART,
-        ],
+        tests: &[PARITY, LINKS, IPOIB, VIRTIO, RESTART],
     },
 ];
 
