@@ -65,3 +65,55 @@ fn a_node_table_with_an_interface_column_keeps_its_other_names() {
         .has(&["n1-bmc 10.3.0.1", "n1 10.1.0.1", "login ~10.1.0.1"])
         .warns(&[]);
 }
+
+#[test]
+fn neither_a_bmc_nor_a_fabric_becomes_the_host_by_its_place_in_an_export() {
+    for (rows, entries) in [
+        (
+            "10.0.5.4,n4-bmc,n4,Management\n10.1.0.4,,n4,eth0",
+            ["n4-bmc 10.0.5.4", "n4 10.1.0.4", "n4-eth0 ~10.1.0.4"],
+        ),
+        (
+            "10.0.5.4,n4.ipmi.hpc.cluster,n4,mgmt0\n10.1.0.4,,n4,eth0",
+            ["n4.ipmi 10.0.5.4", "n4 10.1.0.4", "n4-eth0 ~10.1.0.4"],
+        ),
+        (
+            "10.0.0.4,n4.ib.hpc.cluster,n4,ib0\n10.1.0.4,n4.eth.hpc.cluster,n4,eth0",
+            ["n4.ib 10.0.0.4", "n4.eth 10.1.0.4", "n4 ~10.1.0.4"],
+        ),
+        (
+            "10.0.0.4,,n4,ib0\nfe80::4/64,,n4,eth0\n10.1.0.4,,n4,eth0\n10.9.0.1,,Rack 3 PDU,eth0",
+            ["n4-ib0 10.0.0.4", "n4 10.1.0.4", "n4-eth0 ~10.1.0.4"],
+        ),
+    ] {
+        read(format!("IP Address,DNS name,Parent,Interface\n{rows}\n"))
+            .has(&entries)
+            .warns(&[]);
+    }
+}
+
+#[test]
+fn a_full_name_on_every_row_belongs_to_one_interface() {
+    read("Hostname,FQDN,Interface,IP\nn1,n1.hpc.cluster,bmc,10.3.0.1\nn1,n1.hpc.cluster,bmc,fd03::1\n\
+          n1,n1.hpc.cluster,eth0,10.1.0.1\nn1,n1.hpc.cluster,ib0,10.2.0.1\n")
+        .has(&["n1-bmc 10.3.0.1", "n1-bmc fd03::1", "n1 10.1.0.1", "n1-ib0 10.2.0.1"])
+        .warns(&[]);
+}
+
+#[test]
+fn a_name_before_a_chassis_or_a_model_is_the_host() {
+    for other in ["Parent", "Device"] {
+        read(format!("Name,{other},NIC,IP\nn1,r650,eth0,10.1.0.1\n"))
+            .has(&["n1 10.1.0.1", "n1-eth0 ~10.1.0.1"]);
+    }
+}
+
+#[test]
+fn an_export_is_known_without_its_tenants() {
+    for table in [
+        "address,status,dns_name\n10.1.0.1/16,active,n1\n10.1.0.2/16,reserved,\n",
+        "Name,Status,Site,Rack,Primary IP\nn1,Active,A,1,10.1.0.1/16\npp1,Active,A,1,\n",
+    ] {
+        read(table).has(&["n1 10.1.0.1"]).warns(&[]);
+    }
+}

@@ -124,3 +124,14 @@ fn scontrols_plain_output_is_read_whatever_its_free_text_says() {
         assert_eq!(read(text), read(sample("scontrol.json")));
     }
 }
+
+#[test]
+fn a_controller_that_is_a_node_too_keeps_the_nodes_address() {
+    read("SlurmctldHost=head(10.1.0.1)\nNodeName=head NodeAddr=10.2.0.1\n")
+        .has(&[
+            "head 10.2.0.1",
+            "slurmctld0 ~10.1.0.1",
+            "_slurmctld._tcp SRV 0 0 6817 slurmctld0.",
+        ])
+        .warns(&[]);
+}

@@ -142,3 +142,14 @@ nodes:
         "n-a ~10.1.0.2",
     ]);
 }
+
+#[test]
+fn a_slip_that_leaves_the_primary_network_to_chance_gets_a_warning() {
+    let networks = "network devices: {ib: {ipaddr: 10.2.0.1}, mgmt: {ipaddr: 10.1.0.1}}";
+    for slip in ["profiles: [defualt]", "primary network: mgnt"] {
+        read(format!(
+            "nodeprofiles: {{}}\nnodes:\n  n1:\n    {slip}\n    {networks}\n"
+        ))
+        .warns(&[(3, "does not exist")]);
+    }
+}

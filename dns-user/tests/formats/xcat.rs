@@ -61,3 +61,18 @@ fn expressions_get_one_warning_that_names_their_rows() {
     assert!(parts.iter().all(|part| warning.contains(part)), "{warning}");
     assert!(reading.statements.is_empty());
 }
+
+#[test]
+fn an_interface_that_is_a_node_too_costs_no_row() {
+    read(
+        "#node,ip,hostnames,otherinterfaces,comments,disable\nn1-bmc,10.3.0.1,,,,\n\
+          n1,10.1.0.1,,-bmc:10.3.0.1,,\nn2,10.1.0.2,,n1-bmc:10.3.0.2,,\n",
+    )
+    .has(&[
+        "n1-bmc 10.3.0.1",
+        "n1 10.1.0.1",
+        "n1-bmc 10.3.0.1",
+        "n2 10.1.0.2",
+    ])
+    .warns(&[(4, "name skipped")]);
+}

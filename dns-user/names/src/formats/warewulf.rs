@@ -102,6 +102,17 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
             node.flagged
                 .extend(settings.networks().next().map(|(name, _)| name));
         }
+        // A slip in a profile's name loses the primary network that it would have given.
+        let is_unknown = |name: &String| {
+            !name.starts_with('~') && name != "default" && !profiles.contains_key(name)
+        };
+        let lacks_profile = settings.profiles().iter().any(is_unknown);
+        if node.is_primary_a_guess(lacks_profile) {
+            out.warn(format_args!(
+                "{name} has a profile or a primary network that does not exist, \
+                 so its first network gives its address"
+            ));
+        }
         merges += cost;
         if merges > MAX_MERGES {
             return Err(out.error(format_args!(
@@ -184,6 +195,12 @@ impl<'a> Node<'a> {
             }
         }
         (node, cost)
+    }
+
+    fn is_primary_a_guess(&self, lacks_profile: bool) -> bool {
+        let is_lost = (self.primary).map_or(lacks_profile, |p| !self.networks.contains_key(p));
+        let mut in_use = self.networks.values().filter(|i| i.has_address());
+        is_lost && self.flagged.is_empty() && in_use.nth(1).is_some()
     }
 
     fn add(&self, name: &Name, out: &mut Collector<'_>) -> Result<()> {

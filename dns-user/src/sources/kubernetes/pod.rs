@@ -9,6 +9,7 @@ use kube::{
 use serde::Deserialize;
 
 const NODE_NAME_LABEL: &str = "nodeset.slinky.slurm.net/pod-hostname";
+const SCALING_LABEL: &str = "nodeset.slinky.slurm.net/scaling-mode";
 const CONTROLLER_LABEL: &str = "slinky.slurm.net/cluster";
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -79,8 +80,10 @@ impl Pod {
             Some(format!("slurm-workers-{controller}"))
         });
         // On the host's network a pod has its node's host name, and slurmd registers under that.
+        // In a DaemonSet the operator has chosen the name.
+        let is_chosen = self.label(SCALING_LABEL) == Some("DaemonSet");
         let host = (self.spec.node_name.as_deref())
-            .filter(|name| self.spec.host_network && !name.is_empty());
+            .filter(|name| self.spec.host_network && !is_chosen && !name.is_empty());
         let node_name = host.or(self.label(NODE_NAME_LABEL)).unwrap_or(hostname);
         let created = self.metadata.creation_timestamp.as_ref();
         Some(Identity {
@@ -144,9 +147,14 @@ mod tests {
 
     #[test]
     fn only_a_pod_on_the_host_network_is_named_by_its_node() {
-        for (is_on_host, name) in [(true, "kube1"), (false, "w-0")] {
+        for (is_on_host, scaling, name) in [
+            (true, "", "kube1"),
+            (true, "StatefulSet", "kube1"),
+            (true, "DaemonSet", "w-0"),
+            (false, "StatefulSet", "w-0"),
+        ] {
             let pod = json!({
-                "metadata": {"labels": {NODE_NAME_LABEL: "w-0"}},
+                "metadata": {"labels": {NODE_NAME_LABEL: "w-0", SCALING_LABEL: scaling}},
                 "spec": {"hostNetwork": is_on_host, "nodeName": "kube1"},
                 "status": {"podIPs": [{"ip": "10.0.0.1"}]},
             });

@@ -1,5 +1,10 @@
 //! Slurm's controllers, and the SRV records by which config-less nodes find them.
 
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+};
+
 use anyhow::Result;
 use dns_wire::{Data, Name, RecordType};
 
@@ -17,9 +22,31 @@ pub struct Controller {
     pub place: Place,
 }
 
+/// The controllers come in order of priority, after the nodes.
+pub fn add_all(controllers: &[Controller], port: u16, out: &mut Collector<'_>) -> Result<()> {
+    let names = controllers
+        .iter()
+        .filter_map(|c| out.host_name(&c.names).ok());
+    let names: HashSet<_> = names.collect();
+    let as_nodes = (out.reading.statements.iter())
+        .filter(|statement| names.contains(&statement.name))
+        .filter_map(|statement| Some((statement.name.clone(), statement.data.address()?)))
+        .collect();
+    for (priority, controller) in (0u16..).zip(controllers) {
+        controller.add(priority, port, &as_nodes, out)?;
+    }
+    Ok(())
+}
+
 impl Controller {
     /// Nodes connect to the SRV record's target, so that must have the controller's address.
-    pub fn add(&self, priority: u16, port: u16, out: &mut Collector<'_>) -> Result<()> {
+    fn add(
+        &self,
+        priority: u16,
+        port: u16,
+        as_nodes: &HashMap<Name, IpAddr>,
+        out: &mut Collector<'_>,
+    ) -> Result<()> {
         out.place = self.place;
         let add_service =
             |target: &Name, out: &mut Collector<'_>| service(priority, port, target, out);
@@ -33,15 +60,21 @@ impl Controller {
             return Ok(());
         }
         let name = out.host_name(&self.names).ok();
-        let name = name.filter(|name| !is_local_name(name));
-        match (name, out.location(address.unwrap_or(&self.names))) {
+        let location = out.location(address.unwrap_or(&self.names));
+        // A machine that is a node too keeps the node's address.
+        let is_elsewhere = |name| match (as_nodes.get(name), &location) {
+            (Some(own), Ok(Location::Address(address))) => own != address,
+            _ => false,
+        };
+        let name = (name.as_ref()).filter(|name| !is_local_name(name) && !is_elsewhere(*name));
+        match (name, location) {
             (Some(name), location) => {
                 add_node(&self.names, None, address, out)?;
                 match location {
                     Ok(Location::Name(target)) if !is_local_name(&target) => {
                         add_service(&target, out)
                     }
-                    _ => add_service(&name, out),
+                    _ => add_service(name, out),
                 }
             }
             // A cluster of one machine has nothing for other nodes to find.

@@ -136,10 +136,6 @@ impl Cluster {
             self.controllers
                 .extend(older.filter(|c| !c.names.is_empty()));
         }
-        let port = self.port.unwrap_or(DEFAULT_PORT);
-        for (priority, controller) in (0u16..).zip(&self.controllers) {
-            controller.add(priority, port, out)?;
-        }
-        Ok(())
+        controllers::add_all(&self.controllers, self.port.unwrap_or(DEFAULT_PORT), out)
     }
 }

@@ -20,6 +20,8 @@ const PLACEHOLDERS: [&str; 9] = [
     "-", "--", "\u{2013}", "\u{2014}", "n/a", "#n/a", "na", "none", "null",
 ];
 
+pub const PASSED_OVER: &str = "rows without a name or an address are passed over";
+
 pub type Entry = (Name, IpAddr, Role);
 
 pub fn cell(cells: &StringRecord, index: usize) -> &str {

@@ -19,8 +19,16 @@ const NAME_HEADINGS: [&str; 10] = [
 const DEVICE_HEADINGS: [&str; 3] = ["DEVICE", "VIRTUALMACHINE", "DEVICEVM"];
 const DNS_HEADINGS: [&str; 2] = ["DNSNAME", "FQDN"];
 const INTERFACE_HEADINGS: [&str; 4] = ["INTERFACE", "INTERFACENAME", "IFACE", "NIC"];
-/// Any of these marks a table as NetBox's, unless it has a host column that NetBox never writes.
-const EXPORT_HEADINGS: [&str; 5] = ["TENANT", "VRF", "ISPRIMARY", "PARENT", "ASSIGNED"];
+/// Any of these sets marks a table as NetBox's, unless it has a host column that NetBox never writes.
+const EXPORT_HEADINGS: [&[&str]; 7] = [
+    &["TENANT"],
+    &["VRF"],
+    &["ISPRIMARY"],
+    &["PARENT"],
+    &["ASSIGNED"],
+    &["STATUS", "DNSNAME"],
+    &["STATUS", "SITE", "RACK"],
+];
 const ALIAS_HEADINGS: [&str; 4] = ["ALIAS", "ALIASES", "HOSTNAMES", "CNAME"];
 /// Each may be followed by `ADDRESS` or `ADDR`.
 const ADDRESS_WORDS: [&str; 5] = ["IPV4", "IPV6", "IP4", "IP6", "IP"];
@@ -69,8 +77,8 @@ impl Columns {
     pub fn recognise(headings: Vec<String>) -> Option<Self> {
         let squashed: Vec<_> = headings.iter().map(|h| squash(h)).collect();
         let find = |wanted: &&str| squashed.iter().position(|heading| heading == wanted);
-        let is_export =
-            EXPORT_HEADINGS.iter().find_map(find).is_some() && host_column(&squashed).is_none();
+        let has_all = |set: &&[&str]| set.iter().all(|heading| find(heading).is_some());
+        let is_export = EXPORT_HEADINGS.iter().any(has_all) && host_column(&squashed).is_none();
         let interfaces = InterfaceColumns::recognise(&squashed, is_export);
         let name_candidates: Vec<_> = match &interfaces {
             Some(layout) => layout
@@ -138,6 +146,9 @@ impl InterfaceColumns {
         // In NetBox's list of interfaces `Name` is the interface, and `Parent` another one.
         let lists_interfaces = !devices.is_empty() && find(&"IPADDRESSES").is_some();
         let interface = INTERFACE_HEADINGS.iter().find_map(find);
+        // Beside a column of interfaces it is the host, unless a device's column comes first.
+        let is_host = |name: &usize| interface.is_some() && devices.iter().all(|at| name < at);
+        let host = host.or(name.filter(is_host));
         let interface = interface.or(name.filter(|_| lists_interfaces));
         let lists_addresses = is_export && host.or(name).is_none();
         let hosts = match host {

@@ -8,7 +8,7 @@ use dns_wire::Name;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    cells::{addresses, cell, check_width, is_yes, values},
+    cells::{PASSED_OVER, addresses, cell, check_width, is_yes, values},
     columns::{Columns, InterfaceColumns},
 };
 use crate::{
@@ -23,12 +23,17 @@ use crate::{
 const BMC_WORDS: [&str; 11] = [
     "bmc", "ipmi", "idrac", "drac", "ilo", "ilom", "imm", "xcc", "cimc", "irmc", "oob",
 ];
+/// The same for the networks that are not there for a host's own name.
+const FABRIC_WORDS: [&str; 5] = ["ib", "infiniband", "hsn", "opa", "docker"];
 /// NetBox's roles for an address that several devices have.
 const SHARED_ROLES: [&str; 6] = ["vip", "anycast", "vrrp", "hsrp", "glbp", "carp"];
 
 /// Which of a host's rows gives its own name is known only once all are read.
 #[derive(Default)]
 pub struct Interfaces(Vec<Address>);
+
+/// By host and whether it is IPv6.
+type OwnAddresses<'a> = HashMap<(&'a Name, bool), &'a Address>;
 
 #[derive(Clone)]
 struct Address {
@@ -43,6 +48,8 @@ struct Address {
     aliases: Vec<Name>,
     is_primary: bool,
     is_shared: bool,
+    /// An export is in the order of its addresses, which says nothing of their purpose.
+    is_exported: bool,
 }
 
 impl Interfaces {
@@ -71,7 +78,9 @@ impl Interfaces {
         }
         let Some((&first, name)) = texts.first().zip(host.or(dns_name)) else {
             // An export lists spare addresses and unused ports too.
-            if !columns.is_export {
+            if columns.is_export {
+                out.note(PASSED_OVER);
+            } else {
                 out.faulty_row(
                     host.or(dns_name).unwrap_or(""),
                     texts.first().unwrap_or(&""),
@@ -84,6 +93,10 @@ impl Interfaces {
         let host = match (host, &dns_name) {
             // A device that has a DNS name may be called anything.
             (Some(_), Some(_)) => out.host_name(name).ok(),
+            (Some(_), None) if columns.is_export && name.contains([' ', ':']) => {
+                out.note("devices without a DNS name, whose own is free text, are passed over");
+                return Ok(());
+            }
             (Some(_), None) => host_name(name, first, out),
             (None, _) => None,
         };
@@ -102,6 +115,7 @@ impl Interfaces {
                 .collect(),
             is_primary: layout.is_primary.and_then(given).is_some_and(is_yes),
             is_shared: SHARED_ROLES.iter().any(|r| r.eq_ignore_ascii_case(role)),
+            is_exported: columns.is_export,
         };
         out.expect_expansion(texts.len() * (1 + row.aliases.len()), 0)?;
         for text in texts {
@@ -110,6 +124,9 @@ impl Interfaces {
             let address = address
                 .map_err(|problem| out.warn(format_args!("{problem}; address skipped")))
                 .ok();
+            if columns.is_export && address.and_then(unusable_kind) == Some("link-local") {
+                continue;
+            }
             self.0.push(Address {
                 address,
                 is_ipv6: address.map_or(text.contains(':'), |address| address.is_ipv6()),
@@ -121,16 +138,17 @@ impl Interfaces {
 
     pub fn add_all(&self, out: &mut Collector<'_>) -> Result<()> {
         let own = self.own_addresses();
-        let dns_names = HashSet::from_iter(self.0.iter().filter_map(|a| a.dns_name.as_ref()));
+        let dns_names = HashSet::from_iter(self.0.iter().filter_map(|a| a.own_dns_name(&own)));
         for row in &self.0 {
             out.place = row.place;
+            let dns_name = row.own_dns_name(&own);
             let chosen = (row.host.as_ref()).and_then(|host| own.get(&(host, row.is_ipv6)));
             let is_own = chosen.is_some_and(|&chosen| std::ptr::eq(chosen, row));
             // Where some row has the host's name as its DNS name, that is what was meant.
             let host =
                 (row.host.clone()).filter(|h| is_own && (row.is_primary || !dns_names.contains(h)));
             let of_interface =
-                (row.host.as_ref()).filter(|_| row.dns_name.is_none() && !row.interface.is_empty());
+                (row.host.as_ref()).filter(|_| dns_name.is_none() && !row.interface.is_empty());
             let of_interface = of_interface.and_then(|host| interface_name(host, &row.interface));
             let role = |is_alias| {
                 if is_alias || row.is_shared {
@@ -141,10 +159,10 @@ impl Interfaces {
             };
             let is_own_interface = chosen.is_some_and(|chosen| chosen.interface == row.interface);
             let names = [
-                (row.dns_name.clone(), role(false)),
+                (dns_name.cloned(), role(false)),
                 (
-                    host.filter(|host| Some(host) != row.dns_name.as_ref()),
-                    role(row.dns_name.is_some()),
+                    host.filter(|host| Some(host) != dns_name),
+                    role(dns_name.is_some()),
                 ),
                 (of_interface, role(is_own_interface)),
             ];
@@ -166,15 +184,23 @@ impl Interfaces {
         Ok(())
     }
 
-    /// By host and whether it is IPv6. Both lie on one interface, unless each is marked primary.
-    fn own_addresses(&self) -> HashMap<(&Name, bool), &Address> {
+    /// Both families lie on one interface, unless each is marked primary.
+    fn own_addresses(&self) -> OwnAddresses<'_> {
         let candidates = self.0.iter().filter(|row| row.may_be_own());
         let mut candidates =
             Vec::from_iter(candidates.filter_map(|row| Some((row.host.as_ref()?, row))));
-        candidates.sort_by_key(|&(host, row)| {
+        candidates.sort_by_cached_key(|&(host, row)| {
             let is_namesake =
                 (row.dns_name.as_ref()).is_some_and(|n| n.first_label() == host.first_label());
-            (!row.is_primary, !is_namesake, row.is_shared)
+            let is_named_so = row.dns_name.as_ref() == Some(host);
+            let is_fabric = row.is_exported && row.mentions(&FABRIC_WORDS);
+            (
+                !row.is_primary,
+                !is_named_so,
+                is_fabric,
+                !is_namesake,
+                row.is_shared,
+            )
         });
         let mut own = HashMap::<_, &Address>::default();
         for (host, row) in candidates {
@@ -188,10 +214,32 @@ impl Interfaces {
 }
 
 impl Address {
+    /// Its DNS name, unless that only repeats the name of a host whose address is elsewhere.
+    fn own_dns_name(&self, own: &OwnAddresses<'_>) -> Option<&Name> {
+        let is_elsewhere = |host| match own.get(&(host, self.is_ipv6)) {
+            Some(chosen) => chosen.interface != self.interface,
+            None => !self.may_be_own() && own.contains_key(&(host, !self.is_ipv6)),
+        };
+        let repeats_host = self.dns_name == self.host && !self.interface.is_empty();
+        (self.dns_name.as_ref()).filter(|&name| !(repeats_host && is_elsewhere(name)))
+    }
+
+    /// Whether the interface has one of these words, or the DNS name adds one to the host's.
+    fn mentions(&self, words: &[&str]) -> bool {
+        let has = |text: &[u8], word: &str| {
+            (text.split(|byte| !byte.is_ascii_alphabetic())).any(|it| it == word.as_bytes())
+        };
+        let is_in = |name: &Option<Name>, word| {
+            (name.iter().flat_map(Name::labels)).any(|label| has(label, word))
+        };
+        words.iter().any(|word| {
+            has(self.interface.as_bytes(), word)
+                || (is_in(&self.dns_name, word) && !is_in(&self.host, word))
+        })
+    }
+
     fn may_be_own(&self) -> bool {
-        let mut words = self.interface.split(|c: char| !c.is_ascii_alphabetic());
-        let is_bmc = words.any(|word| BMC_WORDS.contains(&word));
-        (self.is_primary || !is_bmc)
+        (self.is_primary || !self.mentions(&BMC_WORDS))
             && !matches!(
                 self.address.and_then(unusable_kind),
                 Some("loopback" | "link-local")

@@ -1,13 +1,13 @@
 //! Tables with a row for each host.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, net::IpAddr};
 
 use anyhow::Result;
 use csv::StringRecord;
 use dns_wire::Name;
 
 use super::{
-    cells::{Entry, addresses, cell, check_width, values},
+    cells::{Entry, PASSED_OVER, addresses, cell, check_width, values},
     columns::Columns,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// By name and whether the address is IPv4, since a name may have a row for each family.
-pub type FirstLines = HashMap<(Name, bool), u32>;
+pub type FirstLines = HashMap<(Name, bool), (u32, IpAddr)>;
 
 pub fn add_row(
     columns: &Columns,
@@ -30,6 +30,7 @@ pub fn add_row(
     if columns.is_export
         && (is_empty(columns.name) || columns.addresses.iter().all(|c| is_empty(c.index)))
     {
+        out.note(PASSED_OVER);
         return Ok(());
     }
     let entries = match entries(columns, cells, first_lines, out) {
@@ -42,7 +43,7 @@ pub fn add_row(
     };
     for (name, address, role) in entries {
         if role == Role::Host {
-            first_lines.insert((name.clone(), address.is_ipv4()), out.place.line);
+            first_lines.insert((name.clone(), address.is_ipv4()), (out.place.line, address));
         }
         out.address(name, address, role)?;
     }
@@ -75,13 +76,8 @@ fn entries(
             if is_taken { Role::Alias } else { Role::Host },
         ));
     }
-    for (name, address, _) in &entries {
-        if let Some(line) = first_lines.get(&(name.clone(), address.is_ipv4())) {
-            out.warn(format_args!(
-                "{name} is a duplicate of the name on line {line}; row skipped"
-            ));
-            return Ok(Vec::new());
-        }
+    if !drop_duplicates(&host, &mut entries, columns, first_lines, out) {
+        return Ok(Vec::new());
     }
     let own = entries.iter().filter(|(name, ..)| *name == host);
     let own: Vec<_> = own.map(|&(_, address, _)| address).collect();
@@ -114,6 +110,39 @@ fn entries(
         }
     }
     Ok(entries)
+}
+
+/// Takes out the names that earlier rows gave, and says whether the row is still of use.
+fn drop_duplicates(
+    host: &Name,
+    entries: &mut Vec<Entry>,
+    columns: &Columns,
+    first_lines: &FirstLines,
+    out: &mut Collector<'_>,
+) -> bool {
+    let earlier_line = |(name, address, _): &Entry| {
+        let &(line, earlier) = first_lines.get(&(name.clone(), address.is_ipv4()))?;
+        // In xCAT, a BMC or a switch may be both a node and another node's interface.
+        (columns.other_interfaces.is_none() || earlier != *address).then_some(line)
+    };
+    let mut own = entries.iter().filter(|(name, ..)| name == host);
+    if let Some(line) = own.find_map(earlier_line) {
+        out.warn(format_args!(
+            "{host} is a duplicate of the name on line {line}; row skipped"
+        ));
+        return false;
+    }
+    let was_empty = entries.is_empty();
+    entries.retain(|entry| {
+        let line = earlier_line(entry).inspect(|line| {
+            out.warn(format_args!(
+                "{} is a duplicate of the name on line {line}; name skipped",
+                entry.0
+            ));
+        });
+        line.is_none()
+    });
+    was_empty || !entries.is_empty()
 }
 
 fn host(columns: &Columns, cells: &StringRecord, out: &Collector<'_>) -> Result<Name, String> {
