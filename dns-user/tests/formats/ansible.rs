@@ -220,3 +220,33 @@ fn a_directory_is_recognised_by_files_in_its_subdirectories() {
     )];
     read_tree("", &files).unwrap().has(&["a 10.1.0.1"]);
 }
+
+#[test]
+fn other_files_in_a_directory_do_not_decide_its_format() {
+    let files = [
+        (
+            "README.md",
+            "| Host | IP |\n| --- | --- |\n| a | 10.1.0.98 |\n",
+        ),
+        ("etc_hosts.txt", "10.1.0.99 a\n"),
+        ("hosts", "a ansible_host=10.1.0.1\n"),
+        ("site.yml", "---\n- hosts: all\n  roles: [base]\n"),
+    ];
+    for first in 0..2 {
+        let read = read_tree("", &files[first..]).unwrap();
+        let warnings = &read.has(&["a 10.1.0.1"]).warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains("site.yml")));
+    }
+}
+
+#[test]
+fn a_piece_of_another_servers_settings_does_not_decide_the_format() {
+    for text in [
+        "all:\n  hosts:\n    a: {ansible_host: 10.1.0.1}\n  vars:\n    more: |\n      \
+         authoritative;\n      default-lease-time 600;\n",
+        "; group {{ name }}\n[g]\na ansible_host=10.1.0.1\n",
+        "$TTL 300\n; zone \"hpc.cluster\" { type master; };\na IN A 10.1.0.1\n",
+    ] {
+        read(text).has(&["a 10.1.0.1"]).warns(&[]);
+    }
+}

@@ -180,3 +180,12 @@ fn the_settings_of_other_programs_are_not_taken_for_dnsmasq() {
         assert!(parse(text, None).map_or(true, |reading| reading.notes.is_empty()));
     }
 }
+
+#[test]
+fn a_client_cannot_take_the_name_of_an_alias() {
+    let leases = "0 02:00:00:00:00:01 10.1.0.8 login *\n0 02:00:00:00:00:02 10.1.0.9 n9 *\n";
+    let settings = "cname=login,head\ndhcp-leasefile=leases\n";
+    Read::new(&read_files(&[("conf", settings), ("leases", leases)]).unwrap())
+        .has(&["n9 10.1.0.9", "login CNAME head."])
+        .warns(&[]);
+}

@@ -148,3 +148,38 @@ fn an_origin_holds_until_the_file_gives_another() {
     );
     assert!(parse("10.1.0.1 n1").is_err());
 }
+
+#[test]
+fn a_child_zone_hides_what_its_parent_has_within_it() {
+    let settings = "zone lab { type master; file a; }; zone sub.lab { type master; file b; };";
+    let parent = format!("{HEAD}sub NS x.sub\nx.sub A 10.1.0.78\nn1 A 10.1.0.1");
+    let child = format!("{HEAD}x A 10.1.0.79");
+    without_soas(&[("named.conf", settings), ("a", &parent), ("b", &child)])
+        .has(&["n1.lab 10.1.0.1", "x.sub.lab 10.1.0.79"])
+        .warns(&[]);
+}
+
+#[test]
+fn localdomain_is_read_if_it_is_the_domain() {
+    let directory = tempfile::tempdir().unwrap();
+    let (settings, zone) = (directory.path().join("conf"), directory.path().join("db"));
+    std::fs::write(&settings, "zone localdomain { type master; file db; };").unwrap();
+    std::fs::write(zone, format!("{HEAD}head A 10.1.0.1")).unwrap();
+    for (domain, statements, notes) in [("localdomain", 2, 0), ("hpc.cluster", 0, 1)] {
+        let reading = read_file(&settings, None, &domain.parse().unwrap()).unwrap();
+        assert_eq!(
+            (reading.statements.len(), reading.notes.len()),
+            (statements, notes)
+        );
+    }
+}
+
+#[test]
+fn a_private_key_that_a_zone_includes_by_mistake_is_not_quoted() {
+    let zone = format!("{HEAD}$INCLUDE K.private");
+    let read = without_soas(&[("db", &zone), ("K.private", "Key: c2VjcmV0c2VjcmV0\n")]);
+    assert!(
+        matches!(&read.warnings[..], [only] if !only.contains("c2Vj")),
+        "{read:?}"
+    );
+}

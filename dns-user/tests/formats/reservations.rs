@@ -147,3 +147,20 @@ fn damaged_kea_json_fails_by_its_line_and_is_never_quoted() {
         );
     }
 }
+
+#[test]
+fn a_dhcpd_conf_is_known_by_an_include_with_a_zone_for_updates() {
+    let files = [
+        ("conf", "include \"ddns\"; include \"hosts\";"),
+        ("ddns", "zone hpc.cluster. { primary 127.0.0.1; key k; }"),
+        ("hosts", "host n1 { fixed-address 10.1.0.1; }"),
+    ];
+    Read::new(&read_files(&files).unwrap()).has(&["n1 10.1.0.1"]);
+}
+
+#[test]
+fn keas_settings_are_read_within_a_reply_and_refused_elsewhere() {
+    let server = r#"{"Dhcp4": {"reservations": [{"hostname": "n1", "ip-address": "10.1.0.1"}]}}"#;
+    read(format!(r#"{{"arguments": {server}, "result": 0}}"#)).has(&["n1 10.1.0.1"]);
+    assert!(error(format!(r#"{{"other": {server}}}"#)).contains("neither Dhcp4"));
+}

@@ -24,8 +24,9 @@ const ADDRESS_KEYWORDS: [&str; 2] = ["fixed-address", "fixed-address6"];
 /// Whether only a dhcpd.conf has this outside its blocks.
 pub(super) fn is_distinctive(event: Event) -> bool {
     const BLOCKS: [&str; 4] = ["host", "shared-network", "subnet6", "class"];
-    const SETTINGS: [&str; 4] = [
+    const SETTINGS: [&str; 5] = [
         "ddns-update-style",
+        "log-facility",
         "default-lease-time",
         "max-lease-time",
         "use-host-decl-names",
@@ -34,6 +35,7 @@ pub(super) fn is_distinctive(event: Event) -> bool {
         Event::Open([first] | [first, _]) if first.is("group") => true,
         Event::Open([first, _]) => first.is_any(&BLOCKS),
         Event::Open([first, _, third, _]) => first.is("subnet") && third.is("netmask"),
+        Event::Statement([only]) => only.is("authoritative"),
         Event::Statement([first, _]) => first.is_any(&SETTINGS),
         Event::Statement([first, second, ..]) => {
             first.is("option") && second.is_any(&["domain-name", "domain-name-servers"])

@@ -9,25 +9,25 @@ use super::{Collector, FORMATS, Files, ansible, by_name, dnsmasq, hosts, include
 use crate::{inventory::Reading, text::join};
 
 /// The formats that can be a directory, in the order of detection.
-const DIRECTORY_FORMATS: &[DirectoryFormat] = &[DNSMASQ, HOSTS, ANSIBLE];
+const DIRECTORY_FORMATS: &[DirectoryFormat] = &[ANSIBLE, DNSMASQ, HOSTS];
 
 struct DirectoryFormat {
     name: &'static str,
-    /// `first` is the format of the first file in the directory that has one.
-    detect: fn(first: Option<&str>, entries: &[Entry]) -> bool,
+    /// `found` is the [`deciding_format`].
+    detect: fn(found: Option<&str>, entries: &[Entry]) -> bool,
     /// Starts at `out.include_directory("", ..)`.
     parse: fn(out: &mut Collector<'_>) -> Result<()>,
 }
 
 const HOSTS: DirectoryFormat = DirectoryFormat {
     name: hosts::FORMAT.name,
-    detect: |first, _| first == Some(hosts::FORMAT.name),
+    detect: |found, _| found == Some(hosts::FORMAT.name),
     parse: hosts::parse_directory,
 };
 
 const DNSMASQ: DirectoryFormat = DirectoryFormat {
     name: dnsmasq::FORMAT.name,
-    detect: |first, _| first == Some(dnsmasq::FORMAT.name),
+    detect: |found, _| found == Some(dnsmasq::FORMAT.name),
     parse: dnsmasq::parse_directory,
 };
 
@@ -65,9 +65,9 @@ pub fn parse_directory(
 fn detect(out: &mut Collector<'_>) -> Result<Option<&'static DirectoryFormat>> {
     let mut found = None;
     out.include_directory("", |entries, out| {
-        let first = first_format(entries, out);
-        found = (DIRECTORY_FORMATS.iter()).find(|format| (format.detect)(first, entries));
-        if first.is_none() && found.is_none() && holds_ansible_below(entries, out) {
+        let deciding = deciding_format(entries, out);
+        found = (DIRECTORY_FORMATS.iter()).find(|format| (format.detect)(deciding, entries));
+        if deciding.is_none() && found.is_none() && holds_ansible_below(entries, out) {
             found = Some(&ANSIBLE);
         }
         Ok(())
@@ -75,17 +75,26 @@ fn detect(out: &mut Collector<'_>) -> Result<Option<&'static DirectoryFormat>> {
     Ok(found)
 }
 
-fn first_format(entries: &[Entry], out: &mut Collector<'_>) -> Option<&'static str> {
-    let mut files = entries.iter().filter(|entry| entry.is_ordinary_file());
-    files.find_map(|file| {
+/// That of the first file that has one. But hosts files and notes often lie beside the files of
+/// Ansible and dnsmasq, so any of those decides.
+fn deciding_format(entries: &[Entry], out: &mut Collector<'_>) -> Option<&'static str> {
+    let mut first = None;
+    for file in entries.iter().filter(|entry| entry.is_ordinary_file()) {
         let mut found = None;
         // A file that cannot be read may be one that the format passes over.
         let _ = out.include(&file.path, |text, _| {
             found = FORMATS.iter().find(|format| (format.detect)(text));
             Ok(())
         });
-        found.map(|format| format.name)
-    })
+        let found = found.map(|format| format.name);
+        if found == Some(DNSMASQ.name)
+            || (found == Some(ANSIBLE.name) && !ansible::is_ignored(file))
+        {
+            return found;
+        }
+        first = first.or(found);
+    }
+    first
 }
 
 /// Only Ansible reads subdirectories, and all of an inventory's files may lie in them.
@@ -96,7 +105,7 @@ fn holds_ansible_below(entries: &[Entry], out: &mut Collector<'_>) -> bool {
     directories.any(|directory| {
         let mut is_found = false;
         let _ = out.include_directory(&directory.path, |entries, out| {
-            is_found = match first_format(entries, out) {
+            is_found = match deciding_format(entries, out) {
                 Some(format) => format == ANSIBLE.name,
                 None => holds_ansible_below(entries, out),
             };

@@ -1,12 +1,12 @@
 //! The primary zones of BIND's named.conf. It holds secrets, so no value is ever quoted.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{HashMap, HashSet, hash_map::Entry},
     net::{IpAddr, Ipv6Addr},
 };
 
 use anyhow::Result;
-use dns_wire::{Name, reverse};
+use dns_wire::{Name, RecordType, reverse, suffixes};
 
 use super::{
     Collector, Format,
@@ -15,7 +15,7 @@ use super::{
     text::opening_lines,
     zone,
 };
-use crate::inventory::Place;
+use crate::inventory::{Place, Statement};
 
 pub(super) const FORMAT: Format = Format {
     name: "named",
@@ -92,17 +92,34 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
         out.place = start;
         return dhcpd::parse(text, out);
     }
+    let apexes: HashSet<_> = configuration.positions.keys().map(Name::wire).collect();
     for (apex, file, place) in configuration.primaries {
         out.place = place;
+        let start = out.reading.statements.len();
         // named goes on without the zone too.
         if out.expect_file(&file)? {
             out.include(&file, |text, out| zone::read_whole(text, &apex, out))?;
         } else {
             out.warn_of_missing(&file);
         }
+        let read = start..out.reading.statements.len();
+        let own = (out.reading.statements.range(read.clone()))
+            .filter(|statement| !is_hidden_by_child(statement, &apex, &apexes));
+        if own.clone().count() < read.len() {
+            let own: Vec<_> = own.cloned().collect();
+            out.reading.statements.splice(read, own);
+        }
     }
     roles::leave_one_host_for_each_address(&mut out.reading);
     Ok(())
+}
+
+/// named answers from the deepest zone that it has, so a parent's glue counts for nothing.
+fn is_hidden_by_child(statement: &Statement, apex: &Name, apexes: &HashSet<&[u8]>) -> bool {
+    let is_parents = statement.data.record_type() == RecordType::DS;
+    (suffixes(statement.name.wire()).skip(is_parents.into()))
+        .take_while(|suffix| suffix.len() > apex.wire().len())
+        .any(|suffix| apexes.contains(suffix))
 }
 
 impl Configuration {
@@ -137,6 +154,7 @@ impl Configuration {
                 } else if key.is("in-view") {
                     zone.kind = Some("in-view".into());
                 }
+                self.is_for_dhcpd |= key.is("primary");
             }
             (Event::Statement(_), _) => {}
         }
@@ -173,6 +191,7 @@ impl Configuration {
             }
             Some("redirect") => return note("redirect", "there is no equivalent"),
             Some("hint" | "in-view" | "delegation-only") => return Ok(()),
+            None if self.is_for_dhcpd => return Ok(()),
             _ => return Err(out.error("the zone has no known type")),
         }
         let Some(apex) = zone.apex else {
@@ -181,7 +200,10 @@ impl Configuration {
         if apex.is_root() {
             return note("root", "use `never = [\".\"]` in [forward]");
         }
-        if is_local(&apex) {
+        if is_local(&apex) && apex != *out.domain {
+            if apex.first_label() == b"localdomain" {
+                out.note(format_args!("this zone is read only with --domain {apex}"));
+            }
             return Ok(());
         }
         let Some(file) = zone.file else {

@@ -9,7 +9,11 @@ use super::{
     ini, listing, refusal, tree,
     value::Value,
 };
-use crate::formats::{Collector, PathKind, includes::Entry, text::is_only_comments};
+use crate::formats::{
+    Collector, PathKind,
+    includes::Entry,
+    text::{is_only_comments, opening_lines},
+};
 
 const GROUP_VARS: &str = "group_vars";
 const HOST_VARS: &str = "host_vars";
@@ -23,18 +27,25 @@ pub fn holds_variables(entry: &Entry) -> bool {
     entry.is_directory && [GROUP_VARS, HOST_VARS].contains(&&*entry.name)
 }
 
+pub fn is_ignored(entry: &Entry) -> bool {
+    let name = &entry.name;
+    name.starts_with('.')
+        || [GROUP_VARS, HOST_VARS, "vars_plugins"].contains(&&**name)
+        || IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// As a playbook is.
+fn is_yaml_list(text: &str) -> bool {
+    let mut lines = opening_lines(text).filter(|line| !line.starts_with("---"));
+    lines.next().is_some_and(|line| line.starts_with("- "))
+}
+
 fn ending(name: &str) -> &str {
     name.rfind('.').map_or("", |dot| &name[dot..])
 }
 
 /// Returns whether there was an inventory in it.
 pub fn read_directory(path: &Path, groups: &mut Groups, out: &mut Collector<'_>) -> Result<bool> {
-    let is_ignored = |entry: &Entry| {
-        let name = &entry.name;
-        name.starts_with('.')
-            || [GROUP_VARS, HOST_VARS, "vars_plugins"].contains(&&**name)
-            || IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
-    };
     let mut has_inventory = false;
     out.include_directory(path, |entries, out| {
         for entry in entries.iter().filter(|entry| !is_ignored(entry)) {
@@ -70,7 +81,7 @@ fn read_file(
         tree::read(text, groups, out)?;
     } else if ini::detect(text) || ini::is_list(text) || ending == ".ini" {
         ini::read(text, groups, out)?;
-    } else if YAML_ENDINGS[1..].contains(&ending) {
+    } else if YAML_ENDINGS[1..].contains(&ending) && !is_yaml_list(text) {
         tree::read(text, groups, out)?;
     } else {
         out.warn("this is not an Ansible inventory; file skipped");

@@ -15,6 +15,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub(super) use self::files::is_ignored;
 use self::groups::Groups;
 use super::{Collector, Format, includes::Entry, yaml};
 
@@ -47,8 +48,8 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
     finish(groups, out)
 }
 
-pub(super) fn is_directory(first_format: Option<&str>, entries: &[Entry]) -> bool {
-    first_format == Some(FORMAT.name) || entries.iter().any(files::holds_variables)
+pub(super) fn is_directory(found: Option<&str>, entries: &[Entry]) -> bool {
+    found == Some(FORMAT.name) || entries.iter().any(files::holds_variables)
 }
 
 pub(super) fn parse_directory(out: &mut Collector<'_>) -> Result<()> {

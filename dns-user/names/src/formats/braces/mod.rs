@@ -10,7 +10,7 @@ use anyhow::Result;
 
 pub use self::lexer::{Dialect, Word};
 use self::lexer::{Token, Tokens};
-use super::Collector;
+use super::{Collector, ansible};
 use crate::limits;
 
 /// Far more than the longest statement needs.
@@ -37,9 +37,12 @@ pub fn read(
 /// Whether `is_wanted` holds for one of the first events outside all blocks.
 pub fn opens_with(text: &str, dialect: Dialect, mut is_wanted: impl FnMut(Event) -> bool) -> bool {
     const ENOUGH: usize = 5000;
-    let (mut words, mut depth) = (Vec::new(), 0usize);
+    let (mut words, mut depth, mut last_line) = (Vec::new(), 0usize, None);
     for token in Tokens::new(text, dialect).take(ENOUGH) {
+        let starts_line = last_line.replace(token.0) != Some(token.0);
         let event = match token {
+            // A comment, as zone files and INI have them.
+            (_, Token::Semicolon) if starts_line && depth == 0 => break,
             (_, Token::Word(word)) => {
                 words.push(word);
                 continue;
@@ -50,7 +53,8 @@ pub fn opens_with(text: &str, dialect: Dialect, mut is_wanted: impl FnMut(Event)
             (_, Token::Unclosed(_)) => break,
         };
         if depth == 0 && is_wanted(event) {
-            return true;
+            // Its variables may hold a piece of such a file.
+            return !(ansible::FORMAT.detect)(text);
         }
         match event {
             Event::Open(_) => depth += 1,

@@ -42,8 +42,8 @@ fn is_client(field: &str) -> bool {
     field.starts_with("id:") || (field.split(':').count() >= 6 && field.split(':').all(is_byte))
 }
 
-/// Adds the reservations, and then the leases.
-pub fn add_hosts(settings: &Settings, domains: &Domains, out: &mut Collector<'_>) -> Result<()> {
+/// Adds the reservations and then the leases, and returns how many statements came before those.
+pub fn add_hosts(settings: &Settings, domains: &Domains, out: &mut Collector<'_>) -> Result<usize> {
     let taken = Taken::new(&out.reading);
     settings.each(&["dhcp-host"], out, |fields, out| {
         Entry::new(fields).add(domains, &taken, out)
@@ -51,7 +51,7 @@ pub fn add_hosts(settings: &Settings, domains: &Domains, out: &mut Collector<'_>
     settings.each_file(&["dhcp-hostsfile", "dhcp-hostsdir"], out, |text, out| {
         read_file(text, domains, &taken, out)
     })?;
-    let mut last = None;
+    let (mut last, before_leases) = (None, out.reading.statements.len());
     settings.each(&["dhcp-leasefile"], out, |fields, out| {
         last = Some((fields.join(","), out.place));
         Ok(())
@@ -64,7 +64,7 @@ pub fn add_hosts(settings: &Settings, domains: &Domains, out: &mut Collector<'_>
         let taken = Taken::new(&out.reading);
         out.include(file, |text, out| leases::read(text, domains, &taken, out))?;
     }
-    Ok(())
+    Ok(before_leases)
 }
 
 fn read_file(text: &str, domains: &Domains, taken: &Taken, out: &mut Collector<'_>) -> Result<()> {

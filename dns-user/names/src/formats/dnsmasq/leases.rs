@@ -2,18 +2,23 @@
 
 use std::{
     net::IpAddr,
+    ops::Range,
     path::Path,
     time::{Duration, SystemTime},
 };
 
 use anyhow::Result;
-use dns_wire::Name;
+use dns_wire::{Data, Name};
+use foldhash::HashSet;
 
 use super::{domains::Domains, taken::Taken};
-use crate::formats::{
-    Collector, Format,
-    collector::is_local_name,
-    text::{numbered_lines, opening_lines},
+use crate::{
+    formats::{
+        Collector, Format,
+        collector::is_local_name,
+        text::{numbered_lines, opening_lines},
+    },
+    inventory::Reading,
 };
 
 pub(in crate::formats) const FORMAT: Format = Format {
@@ -74,6 +79,19 @@ pub(super) fn read(
         }
     }
     Ok(())
+}
+
+/// Takes out those of these statements whose client has asked for the name of a later `cname`.
+pub(super) fn yield_to_aliases(leases: Range<usize>, reading: &mut Reading) {
+    let statements = &mut reading.statements;
+    let later = statements.range(leases.end..statements.len());
+    let aliases = later.filter(|it| matches!(it.data, Data::Cname(_)));
+    let aliases: HashSet<_> = aliases.map(|it| &it.name).collect();
+    let kept = (statements.range(leases.clone())).filter(|it| !aliases.contains(&it.name));
+    let kept: Vec<_> = kept.cloned().collect();
+    if kept.len() < leases.len() {
+        statements.splice(leases, kept);
+    }
 }
 
 /// The epoch stands for never.

@@ -74,8 +74,10 @@ fn add_names(settings: &Settings, out: &mut Collector<'_>) -> Result<()> {
         hosts::add_lines(text, domain_of, out)
     })?;
     roles::leave_one_host_for_each_address(&mut out.reading);
-    dhcp::add_hosts(settings, &domains, out)?;
+    let first_lease = dhcp::add_hosts(settings, &domains, out)?;
+    let leases = first_lease..out.reading.statements.len();
     records::add_others(settings, &domains, out)?;
+    leases::yield_to_aliases(leases, &mut out.reading);
     subtrees::add(settings, out)?;
     if !settings.has("no-hosts") && !out.reading.files.iter().any(|file| file == "/etc/hosts") {
         out.place = settings.start;

@@ -32,6 +32,9 @@ fn detect(text: &str) -> bool {
 struct Servers<'a> {
     dhcp4: Option<Scope<'a>>,
     dhcp6: Option<Scope<'a>>,
+    /// In the reply to `config-get`.
+    #[serde(rename = "arguments")]
+    reply: Option<Box<Self>>,
 }
 
 /// A server, a shared network or a subnet.
@@ -73,7 +76,11 @@ fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {
     let (mut document, whole_file) = (Document::default(), out.place);
     document.append(text, out)?;
     let servers = deserialize(&document, out)?;
+    let servers = servers.reply.as_deref().unwrap_or(&servers);
     out.place = whole_file;
+    if servers.dhcp4.is_none() && servers.dhcp6.is_none() {
+        return Err(out.error("neither Dhcp4 nor Dhcp6 is at the top of the JSON"));
+    }
     let mut hosts = Vec::new();
     for server in [&servers.dhcp4, &servers.dhcp6].into_iter().flatten() {
         if server.hosts_database.is_some() || !server.hosts_databases.is_empty() {
