@@ -22,7 +22,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Development tasks of fabricdns")]
 enum Task {
-    /// Install what building and testing need
+    /// Install what building, linting and testing need
     Setup {
         /// Also install the peers, kernels and packaging tools
         #[arg(long)]
@@ -64,7 +64,9 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Setup { all: false } => setup::install(&[setup::BUILD, setup::LAB]),
+        Task::Setup { all: false } => {
+            setup::install(&[setup::BUILD, setup::LINT, setup::FUZZ, setup::LAB])
+        }
         Task::Setup { all: true } => {
             setup::install(setup::EVERYTHING).and_then(|()| vm::install_usual())
         }

@@ -23,38 +23,37 @@ const VIRTIO: Selection = ("links_vm", &[]);
 
 pub struct Guest {
     pub name: &'static str,
-    /// Whether `cargo xtask test --all` boots it.
-    pub is_usual: bool,
     pub kernel: (Archive, &'static str),
     pub qemu: Archive,
     pub cards: Cards,
     /// Whether it has the devices of `modules/`.
     pub has_infiniband: bool,
     pub tests: &'static [Selection],
+    /// Its share of `cargo xtask test --all`, which does not boot a guest that has none.
+    pub usual_tests: &'static [Selection],
 }
 
 pub const GUESTS: &[Guest] = &[
     Guest {
         name: "6.1",
-        is_usual: true,
         kernel: (Archive::System, "6.1"),
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
         tests: &[PARITY, LINKS, IPOIB, VIRTIO, RESTART],
+        usual_tests: &[PARITY, LINKS, IPOIB, ("restart", &["in_tc_mode"])],
     },
     Guest {
         name: "6.12",
-        is_usual: true,
         kernel: (Archive::System, "6.12"),
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
         tests: &[PARITY, LINKS, TUNNELS, VIRTIO, RESTART],
+        usual_tests: &[PARITY, TUNNELS, VIRTIO],
     },
     Guest {
         name: "5.10",
-        is_usual: false,
         kernel: (Archive::Bullseye, "5.10"),
         qemu: Archive::System,
         cards: Cards::Virtio,
@@ -71,25 +70,26 @@ pub const GUESTS: &[Guest] = &[
             ),
             RESTART,
         ],
+        usual_tests: &[],
     },
     Guest {
         name: "igb",
-        is_usual: false,
         kernel: (Archive::System, "6.12"),
         // QEMU has had the card since 8.0.
         qemu: Archive::Backports,
         cards: Cards::Igb,
         has_infiniband: false,
         tests: &[("links_igb", &[])],
+        usual_tests: &[],
     },
     Guest {
         name: "arm64",
-        is_usual: false,
         kernel: (Archive::Arm64, "6.1"),
         qemu: Archive::System,
         cards: Cards::Virtio,
         has_infiniband: true,
         tests: &[PARITY, LINKS, IPOIB, VIRTIO, RESTART],
+        usual_tests: &[],
     },
 ];
 

@@ -33,14 +33,17 @@ pub struct Options {
     /// Arguments for each test program, such as a filter
     #[arg(last = true)]
     args: Vec<String>,
+    #[arg(skip)]
+    is_usual: bool,
 }
 
 impl Options {
-    /// The guests of `cargo xtask test --all`.
+    /// The guests and the tests of `cargo xtask test --all`.
     pub fn usual() -> Self {
-        let usual = GUESTS.iter().filter(|guest| guest.is_usual);
+        let usual = GUESTS.iter().filter(|guest| !guest.usual_tests.is_empty());
         Self {
             guest: usual.map(|guest| guest.name.to_owned()).collect(),
+            is_usual: true,
             ..Self::default()
         }
     }

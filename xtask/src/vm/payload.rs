@@ -28,6 +28,7 @@ pub struct Suite {
 impl Payload {
     pub fn build(guest: &Guest, kernel: &Kernel, options: &Options, dir: &Path) -> Result<Self> {
         let tests: Vec<(&str, &[&str])> = match options.test.as_slice() {
+            [] if options.is_usual => guest.usual_tests.into(),
             [] => guest.tests.into(),
             names => names.iter().map(|name| (name.as_str(), &[][..])).collect(),
         };
