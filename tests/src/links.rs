@@ -43,7 +43,8 @@ pub fn add_network(number: u8, head: (&Machine, &str), node: (&Machine, &str)) -
 
 impl Lab {
     /// Makes the node take what the head sends with XDP_TX, for as long as the result lives. Before
-    /// Linux 5.13, GRO is not enough for that: the node needs an XDP program of its own.
+    /// Linux 5.13, and on Debian's arm64 6.1, GRO is not enough for that: the node needs an XDP
+    /// program of its own.
     pub fn accept_native_replies(&self) -> Daemon {
         let flags = "--interface eth0 --mode native";
         self.node().probe_daemon(flags).start()

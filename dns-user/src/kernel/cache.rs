@@ -13,14 +13,13 @@ use dns_ebpf::{
         cache::{self, MAX_RECORDS, Summary},
     },
 };
-use dns_wire::{Name, RecordType};
+use dns_wire::{HEADER_LEN, Name, RecordType};
 use nix::time::{ClockId, clock_gettime};
 
 use super::{programs::Shared, table::Plain};
 
 /// The program's clock is up to a tick behind, and a tick lasts 10 ms at most.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
-const HEADER_LEN: usize = 12;
 
 type Value = Bytes<{ size_of::<cache::Reply>() }>;
 

@@ -29,8 +29,8 @@ pub use data::{Data, DataError, Soa};
 pub use dns_ebpf::layout::EDNS_PAYLOAD;
 pub use entry::Entry;
 pub use header::{
-    CLASS_ANY, CLASS_IN, CLASS_NONE, Header, OPCODE_NOTIFY, OPCODE_QUERY, OPCODE_UPDATE, Question,
-    flag, mnemonic,
+    CLASS_ANY, CLASS_IN, CLASS_NONE, HEADER_LEN, Header, OPCODE_NOTIFY, OPCODE_QUERY,
+    OPCODE_UPDATE, Question, flag, mnemonic,
 };
 pub use hickory_proto::{op::ResponseCode, rr::RecordType};
 pub use message::{Edns, Message, Query};
