@@ -11,7 +11,7 @@ use super::{
     kind::{Kind, UPSTREAM_PORT, UPSTREAM_TTL},
     link::Link,
     report::{Report, Samples, thousands},
-    server::Server,
+    server::{PATIENCE, Server},
     targets::Target,
 };
 
@@ -35,7 +35,8 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         let site = link.site(Some(bench.server_core));
         let upstream = Upstream::start(site.machine, UPSTREAM_PORT, |asked| vec![reply(asked)]);
         let mut server = Server::spawn(bench, kind, &cluster, site);
-        server.wait_for(&link.client(), &names[0], RecordType::A, OUTSIDE_ADDRESS)?;
+        let client = link.client().with_timeout(PATIENCE);
+        server.wait_for(&client, &names[0], RecordType::A, OUTSIDE_ADDRESS)?;
         if kind.is_fabricdns() {
             server.wait_until_ready();
         }

@@ -1,6 +1,6 @@
 //! How long a start and a `host add` take in a large cluster.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fabricdns_tests::{Lab, Run};
@@ -13,6 +13,9 @@ use super::{
     server::{Server, Site},
     targets::Target,
 };
+
+/// A query that a starting server drops adds this much to its time.
+const RESOLUTION: Duration = Duration::from_millis(5);
 
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     let large = Cluster::new(bench.size(1_000_000), Naming::Numbered);
@@ -35,10 +38,10 @@ fn starts(bench: &Bench, cluster: &Cluster, report: &mut Report) -> Result<()> {
             let lab = lab_where_only_xdp_hears_ipv6();
             let start = Instant::now();
             let mut server = Server::spawn(bench, *kind, cluster, Site::head(&lab));
-            server.wait_for_answer(&lab.client(), cluster)?;
+            server.wait_for_answer(&lab.client().with_timeout(RESOLUTION), cluster)?;
             starts.at_all.0.push(start.elapsed().as_secs_f64());
             if kind.is_fabricdns() {
-                server.wait_for_answer(&lab.client6(), cluster)?;
+                server.wait_for_answer(&lab.client6().with_timeout(RESOLUTION), cluster)?;
                 starts.from_kernel.0.push(start.elapsed().as_secs_f64());
             }
         }

@@ -25,6 +25,9 @@ use super::{
 
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 1);
 const LONGEST_START: Duration = Duration::from_secs(300);
+/// How long to wait for a reply from a server that may still be starting. dnsmasq goes through all
+/// its hosts for a PTR, which takes many milliseconds.
+pub const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Where a server runs.
 #[derive(Clone, Copy)]
@@ -111,6 +114,7 @@ impl Server {
         )
     }
 
+    /// Asks again after each of the client's time-outs.
     pub fn wait_for(
         &mut self,
         client: &Client,
@@ -118,7 +122,6 @@ impl Server {
         record_type: RecordType,
         data: &str,
     ) -> Result<()> {
-        let client = client.with_timeout(Duration::from_millis(5));
         let (query, start) = (question(name, record_type), Instant::now());
         while !client.udp(&query).is_ok_and(|reply| reply.data() == [data]) {
             let is_alive = self.process.exit_status().is_none() && start.elapsed() < LONGEST_START;
@@ -141,7 +144,7 @@ impl Server {
 
     /// Waits until it has finished starting, and checks a sample of every kind of answer.
     pub fn check(&mut self, kind: Kind, client: &Client, cluster: &Cluster) -> Result<()> {
-        self.wait_for_answer(client, cluster)?;
+        self.wait_for_answer(&client.with_timeout(PATIENCE), cluster)?;
         if kind.is_fabricdns() {
             self.wait_until_ready();
         }
