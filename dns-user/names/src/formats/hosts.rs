@@ -165,6 +165,6 @@ fn add_names<'a>(
 }
 
 /// Leaves out the value of a `key=value` that has strayed here, since it may be a password.
-fn shown(field: &str) -> String {
+fn shown(field: &str) -> impl std::fmt::Display {
     quoted(field.split_inclusive('=').next().unwrap_or(field))
 }

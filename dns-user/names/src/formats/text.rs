@@ -1,6 +1,6 @@
 //! Text as editors and spreadsheets save it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use anyhow::{Result, bail};
 use dns_wire::Name;
@@ -91,9 +91,10 @@ pub(super) fn closing_quote(text: &str) -> Option<usize> {
 }
 
 /// Input for a message: in quotes, escaped, and short.
-pub(super) fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> impl fmt::Display {
     const SHOWN: usize = 80;
-    let shown: String = text.chars().take(SHOWN).collect();
-    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
-    format!("{shown:?}{ellipsis}")
+    fmt::from_fn(move |f| match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => write!(f, "{:?}...", &text[..end]),
+        None => write!(f, "{text:?}"),
+    })
 }

@@ -2,7 +2,12 @@
 
 mod files;
 
-use std::{collections::HashSet, fmt::Display, net::IpAddr, path::Path};
+use std::{
+    collections::HashSet,
+    fmt::{self, Display},
+    net::IpAddr,
+    path::Path,
+};
 
 use anyhow::{Error, Result, anyhow};
 use dns_wire::{Data, Name, NameError};
@@ -77,10 +82,13 @@ impl<'a> Collector<'a> {
         })
     }
 
+    /// Words the message only if it is kept, since one range can hold a million faulty names.
     pub fn warn(&mut self, message: impl Display) {
-        let message = message.to_string();
-        let hint = encoding_hint(&message);
-        self.reading.warn(self.place, message + hint);
+        let with_hint = fmt::from_fn(|f| {
+            let message = message.to_string();
+            write!(f, "{message}{}", encoding_hint(&message))
+        });
+        self.reading.warn(self.place, with_hint);
     }
 
     /// Tells whoever runs `check` of something that is right but not read, at its first place only.
@@ -266,4 +274,28 @@ fn first_address(text: &str) -> Option<IpAddr> {
         let start = run.rmatch_indices('.').nth(3).map_or(0, |(at, _)| at + 1);
         run[start..].parse().ok()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::formats::includes::NoFiles;
+
+    #[test]
+    fn warnings_that_are_only_counted_are_not_worded() {
+        let domain = Name::domain("hpc.cluster").unwrap();
+        let mut out = Collector::new(&NoFiles, Path::new("slurm.conf"), 0, &domain);
+        let worded = Cell::new(0);
+        for _ in 0..10_500 {
+            out.warn(fmt::from_fn(|f| {
+                worded.set(worded.get() + 1);
+                f.write_str("faulty")
+            }));
+        }
+        assert_eq!(worded.get(), 10_000);
+        let last = out.reading.warnings.to_vec().pop();
+        assert_eq!(last.unwrap(), "and 500 more warnings");
+    }
 }

@@ -1,13 +1,14 @@
 //! Slurm's nodes, each with a name, a host name and an address.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fmt};
 
 use anyhow::Result;
-use dns_wire::Name;
+use dns_wire::{Name, NameError};
 
 use super::syntax::{Pairs, is_any};
 use crate::{
     formats::{
+        address::AddressError,
         collector::{Collector, Location, is_local_name},
         hostlist::{Hostlist, HostlistError},
         text::quoted,
@@ -112,20 +113,35 @@ pub fn add_node(
     }
 }
 
-fn check_node(
-    name: &str,
-    hostname: Option<&str>,
-    address: Option<&str>,
+/// Not yet a message, since most of those of a faulty range are only counted.
+enum Problem<'a> {
+    Name(&'a str, NameError),
+    Address(&'a str, AddressError),
+}
+
+impl fmt::Display for Problem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(text, cause) => write!(f, "{} is not a host name: {cause}", quoted(text)),
+            Self::Address(text, cause) => write!(f, "{} {cause}", quoted(text)),
+        }
+    }
+}
+
+fn check_node<'a>(
+    name: &'a str,
+    hostname: Option<&'a str>,
+    address: Option<&'a str>,
     out: &Collector<'_>,
-) -> Result<(Name, Option<Name>, Location), String> {
+) -> Result<(Name, Option<Name>, Location), Problem<'a>> {
     let host_name = |text| {
         let name = out.host_name(text);
-        name.map_err(|cause| format!("{} is not a host name: {cause}", quoted(text)))
+        name.map_err(|cause| Problem::Name(text, cause))
     };
     let node = host_name(name)?;
     let address = address.or(hostname).unwrap_or(name);
     let location = out.location(address);
-    let location = location.map_err(|cause| format!("{} {cause}", quoted(address)))?;
+    let location = location.map_err(|cause| Problem::Address(address, cause))?;
     // NodeHostname may be an address too.
     let hostname = hostname.filter(|text| !matches!(out.location(text), Ok(Location::Address(_))));
     let hostname = hostname.map(host_name).transpose()?;
