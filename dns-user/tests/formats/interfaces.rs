@@ -117,3 +117,57 @@ fn an_export_is_known_without_its_tenants() {
         read(table).has(&["n1 10.1.0.1"]).warns(&[]);
     }
 }
+
+#[test]
+fn a_row_known_only_by_its_dns_name_keeps_its_other_networks() {
+    for headings in [
+        "DNS_NAME,STATUS,IP",
+        "DNS name,Status,IP Address",
+        "FQDN,Tenant,IP",
+    ] {
+        let mut read = read(format!("{headings},BMC_IP\nn1,up,10.1.0.1,10.3.0.1\n"));
+        read.entries.sort();
+        read.has(&["n1 10.1.0.1", "n1-bmc 10.3.0.1"]).warns(&[]);
+    }
+}
+
+#[test]
+fn a_status_and_a_rack_do_not_hide_an_emptied_cell_of_a_node_table() {
+    for table in [
+        "Name,Status,Site,Rack,IP\nn1,up,A,1,10.1.0.1\nn2,up,A,1,\n",
+        "DNS_NAME,STATUS,ADMIN_IP\nn1,up,10.1.0.1\nn2,up,\n",
+    ] {
+        read(table).has(&["n1 10.1.0.1"]).warns(&[(3, "skipped")]);
+    }
+}
+
+#[test]
+fn a_fabrics_address_is_the_host_sooner_than_a_shared_one() {
+    read("IP Address,Role,Parent,Interface\n10.1.0.100,VIP,n1,eth0\n10.2.0.1,,n1,ib0\n")
+        .has(&["n1-eth0 ~10.1.0.100", "n1 10.2.0.1", "n1-ib0 ~10.2.0.1"])
+        .warns(&[]);
+}
+
+#[test]
+fn a_repeated_name_takes_the_other_family_from_no_fabric() {
+    let table = |interface| {
+        format!("Hostname,FQDN,Interface,IP\nn1,n1,eth0,10.1.0.1\nn1,n1,{interface},fd02::1\n")
+    };
+    read(table("ib0")).has(&["n1 10.1.0.1", "n1-ib0 fd02::1"]);
+    read(table("eth1")).has(&["n1 10.1.0.1", "n1 fd02::1"]);
+}
+
+#[test]
+fn a_repeated_name_in_another_domain_belongs_to_one_interface_too() {
+    read(
+        "Hostname,FQDN,Interface,IP\nn1,n1.example.edu,bmc,10.3.0.1\n\
+          n1,n1.example.edu,eth0,10.1.0.1\nn1,n1.example.edu,ib0,10.2.0.1\n",
+    )
+    .has(&[
+        "n1-bmc 10.3.0.1",
+        "n1.example.edu 10.1.0.1",
+        "n1 ~10.1.0.1",
+        "n1-ib0 10.2.0.1",
+    ])
+    .warns(&[]);
+}

@@ -20,14 +20,16 @@ const DEVICE_HEADINGS: [&str; 3] = ["DEVICE", "VIRTUALMACHINE", "DEVICEVM"];
 const DNS_HEADINGS: [&str; 2] = ["DNSNAME", "FQDN"];
 const INTERFACE_HEADINGS: [&str; 4] = ["INTERFACE", "INTERFACENAME", "IFACE", "NIC"];
 /// Any of these sets marks a table as NetBox's, unless it has a host column that NetBox never writes.
-const EXPORT_HEADINGS: [&[&str]; 7] = [
+const EXPORT_HEADINGS: [&[&str]; 9] = [
     &["TENANT"],
     &["VRF"],
     &["ISPRIMARY"],
     &["PARENT"],
     &["ASSIGNED"],
-    &["STATUS", "DNSNAME"],
-    &["STATUS", "SITE", "RACK"],
+    &["STATUS", "DNSNAME", "ADDRESS"],
+    &["STATUS", "DNSNAME", "IPADDRESS"],
+    &["STATUS", "SITE", "RACK", "IPADDRESS"],
+    &["STATUS", "SITE", "RACK", "PRIMARYIP"],
 ];
 const ALIAS_HEADINGS: [&str; 4] = ["ALIAS", "ALIASES", "HOSTNAMES", "CNAME"];
 /// Each may be followed by `ADDRESS` or `ADDR`.

@@ -67,7 +67,8 @@ impl Interfaces {
         let host = layout.hosts.iter().copied().find_map(given);
         let dns_name = layout.dns_name.and_then(given);
         let shifted = check_width(columns, cells).err();
-        if let (Some(host), None) = (host.and_then(|text| out.host_name(text).ok()), &shifted) {
+        let owner = host.or(dns_name).and_then(|text| out.host_name(text).ok());
+        if let (Some(host), None) = (owner, &shifted) {
             for column in others {
                 for (name, address, role) in
                     addresses(&host, columns, column, cells, out).unwrap_or_default()
@@ -190,13 +191,13 @@ impl Interfaces {
         let mut candidates =
             Vec::from_iter(candidates.filter_map(|row| Some((row.host.as_ref()?, row))));
         candidates.sort_by_cached_key(|&(host, row)| {
-            let is_namesake =
-                (row.dns_name.as_ref()).is_some_and(|n| n.first_label() == host.first_label());
+            let is_namesake = row.is_namesake();
             let is_named_so = row.dns_name.as_ref() == Some(host);
             let is_fabric = row.is_exported && row.mentions(&FABRIC_WORDS);
             (
                 !row.is_primary,
                 !is_named_so,
+                row.is_shared && !is_namesake,
                 is_fabric,
                 !is_namesake,
                 row.is_shared,
@@ -216,12 +217,22 @@ impl Interfaces {
 impl Address {
     /// Its DNS name, unless that only repeats the name of a host whose address is elsewhere.
     fn own_dns_name(&self, own: &OwnAddresses<'_>) -> Option<&Name> {
-        let is_elsewhere = |host| match own.get(&(host, self.is_ipv6)) {
-            Some(chosen) => chosen.interface != self.interface,
-            None => !self.may_be_own() && own.contains_key(&(host, !self.is_ipv6)),
-        };
-        let repeats_host = self.dns_name == self.host && !self.interface.is_empty();
-        (self.dns_name.as_ref()).filter(|&name| !(repeats_host && is_elsewhere(name)))
+        let chosen = |is_ipv6| own.get(&(self.host.as_ref()?, is_ipv6));
+        // The other family may well lie on another interface, but not on a BMC's or a fabric's.
+        let is_apart = || !self.may_be_own() || self.mentions(&FABRIC_WORDS);
+        let chosen = chosen(self.is_ipv6).or_else(|| chosen(!self.is_ipv6).filter(|_| is_apart()));
+        let is_repeat = chosen.is_some_and(|chosen| {
+            let is_hosts = self.dns_name == self.host
+                || (self.is_namesake() && self.dns_name == chosen.dns_name);
+            is_hosts && !self.interface.is_empty() && self.interface != chosen.interface
+        });
+        self.dns_name.as_ref().filter(|_| !is_repeat)
+    }
+
+    /// Whether its DNS name is the host's, in whatever domain.
+    fn is_namesake(&self) -> bool {
+        let names = self.dns_name.as_ref().zip(self.host.as_ref());
+        names.is_some_and(|(name, host)| name.first_label() == host.first_label())
     }
 
     /// Whether the interface has one of these words, or the DNS name adds one to the host's.
