@@ -112,6 +112,14 @@ fn damaged_syntax_fails_the_file_by_its_line_and_is_never_quoted() {
             "2: a semicolon",
         ),
         ("zone a { type s3cret; };", "2: the zone has no known type"),
+        (
+            "zone a { primary; file a; };",
+            "2: the zone has no known type",
+        ),
+        (
+            "zone a { primary s3cret; file a; };",
+            "2: the zone has no known type",
+        ),
         ("zone \"s3cret!é\" { type master; };", "2: the zone's name"),
         (&"a {".repeat(200), "limit of 128 levels"),
         (&"a ".repeat(70_000), "limit of 65536 words"),
@@ -177,9 +185,12 @@ fn localdomain_is_read_if_it_is_the_domain() {
 #[test]
 fn a_private_key_that_a_zone_includes_by_mistake_is_not_quoted() {
     let zone = format!("{HEAD}$INCLUDE K.private");
-    let read = without_soas(&[("db", &zone), ("K.private", "Key: c2VjcmV0c2VjcmV0\n")]);
-    assert!(
-        matches!(&read.warnings[..], [only] if !only.contains("c2Vj")),
-        "{read:?}"
-    );
+    // A digit makes it look like a TTL.
+    for key in ["Key: c2VjcmV0c2VjcmV0\n", "Key: 9c2VjcmV0c2VjcmV\n"] {
+        let read = without_soas(&[("db", &zone), ("K.private", key)]);
+        assert!(
+            matches!(&read.warnings[..], [only] if !only.contains("c2Vj")),
+            "{read:?}"
+        );
+    }
 }

@@ -154,7 +154,7 @@ impl Configuration {
                 } else if key.is("in-view") {
                     zone.kind = Some("in-view".into());
                 }
-                self.is_for_dhcpd |= key.is("primary");
+                self.is_for_dhcpd |= key.is("primary") && !values.is_empty();
             }
             (Event::Statement(_), _) => {}
         }
@@ -191,7 +191,7 @@ impl Configuration {
             }
             Some("redirect") => return note("redirect", "there is no equivalent"),
             Some("hint" | "in-view" | "delegation-only") => return Ok(()),
-            None if self.is_for_dhcpd => return Ok(()),
+            None if self.is_for_dhcpd && zone.file.is_none() => return Ok(()),
             _ => return Err(out.error("the zone has no known type")),
         }
         let Some(apex) = zone.apex else {

@@ -89,6 +89,7 @@ pub(super) struct Header<'a> {
 
 impl<'a> Header<'a> {
     pub fn parse(mut tokens: &'a [Token<'a>]) -> Result<Self> {
+        const SHORTEST_KEY: usize = 16;
         let mut ttl = None;
         loop {
             let text = tokens
@@ -96,14 +97,19 @@ impl<'a> Header<'a> {
                 .context("the type is missing")?
                 .text;
             let is_any_of = |words: &[&str]| words.iter().any(|w| w.eq_ignore_ascii_case(text));
+            // An include of a private key has the key in this place.
+            let without_key = |error| match text.len() < SHORTEST_KEY {
+                true => error,
+                false => anyhow!("a word after the name is neither a TTL nor a known record type"),
+            };
             if ttl.is_none() && text.starts_with(|c: char| c.is_ascii_digit()) {
-                ttl = Some(parse_ttl(text)?);
+                ttl = Some(parse_ttl(text).map_err(without_key)?);
             } else if is_any_of(&["CH", "HS", "CS"]) {
                 bail!("class {text} is not served, only IN");
             } else if !is_any_of(&["IN", "CLASS1"]) {
                 return Ok(Self {
                     ttl,
-                    record_type: parse_type(text)?,
+                    record_type: parse_type(text).map_err(without_key)?,
                     data: tokens,
                 });
             }

@@ -42,18 +42,13 @@ pub fn fields(record_type: RecordType) -> Option<&'static [Field]> {
 
 /// Reads a mnemonic in any letter case, or `TYPE` and a number.
 pub fn parse_type(text: &str) -> Result<RecordType> {
-    const LONGEST_MNEMONIC: usize = "NSEC3PARAM".len();
     let upper = text.to_ascii_uppercase();
     let listed = TYPES.iter().find(|(name, ..)| *name == upper);
     let code = listed.map(|(_, code, _)| *code);
     let code = code.or_else(|| upper.strip_prefix("TYPE")?.parse().ok());
     code.map(RecordType::from)
         .or_else(|| upper.parse().ok())
-        .with_context(|| match text.len() <= LONGEST_MNEMONIC {
-            true => format!("{} is not a known record type", quoted(text)),
-            // An include of a private key has the key in this place.
-            false => "the record has no known type".to_owned(),
-        })
+        .with_context(|| format!("{} is not a known record type", quoted(text)))
 }
 
 /// The mnemonic, or `TYPE` and a number where other programs may not know one.
