@@ -189,3 +189,14 @@ fn a_client_cannot_take_the_name_of_an_alias() {
         .has(&["n9 10.1.0.9", "login CNAME head."])
         .warns(&[]);
 }
+
+#[test]
+fn a_file_that_a_package_left_does_not_decide_the_format_of_a_directory() {
+    for hosts in ["10-nodes", "nodes"] {
+        let directory = tempfile::tempdir().unwrap();
+        let write = |name, text| fs::write(directory.path().join(name), text).unwrap();
+        write(hosts, "10.1.0.1 n1\n");
+        write("dnsmasq.conf.rpmsave", "domain=hpc.cluster\nexpand-hosts\n");
+        Read::new(&read_file(directory.path(), None, &domain()).unwrap()).has(&["n1 10.1.0.1"]);
+    }
+}

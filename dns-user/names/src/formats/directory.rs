@@ -87,6 +87,7 @@ fn deciding_format(entries: &[Entry], out: &mut Collector<'_>) -> Option<&'stati
             Ok(())
         });
         let found = found.map(|format| format.name);
+        let found = found.filter(|&name| name != DNSMASQ.name || !dnsmasq::is_leftover(&file.name));
         if found == Some(DNSMASQ.name)
             || (found == Some(ANSIBLE.name) && !ansible::is_ignored(file))
         {

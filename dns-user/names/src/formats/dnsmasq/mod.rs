@@ -32,6 +32,10 @@ const LEFTOVERS: [&str; 6] = [
     ".rpmsave",
 ];
 
+pub(super) fn is_leftover(file_name: &str) -> bool {
+    LEFTOVERS.iter().any(|ending| file_name.ends_with(ending))
+}
+
 /// Other formats have a `domain=` or a `user=` too, but among other lines or below a `[heading]`.
 fn detect(text: &str) -> bool {
     let (mut known, mut unknown, mut is_distinctive) = (0, 0, false);
