@@ -11,7 +11,7 @@ use super::{
     kind::{Kind, UPSTREAM_PORT, UPSTREAM_TTL},
     link::Link,
     report::{Report, Samples, thousands},
-    server::{PATIENCE, Server},
+    server::{REPLY_TIMEOUT, Server},
     targets::Target,
 };
 
@@ -35,7 +35,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         let site = link.site(Some(bench.server_core));
         let upstream = Upstream::start(site.machine, UPSTREAM_PORT, |asked| vec![reply(asked)]);
         let mut server = Server::spawn(bench, kind, &cluster, site);
-        let client = link.client().with_timeout(PATIENCE);
+        let client = link.client().with_timeout(REPLY_TIMEOUT);
         server.wait_for(&client, &names[0], RecordType::A, OUTSIDE_ADDRESS)?;
         if kind.is_fabricdns() {
             server.wait_until_ready();

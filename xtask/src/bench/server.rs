@@ -27,7 +27,7 @@ pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 1);
 const LONGEST_START: Duration = Duration::from_secs(300);
 /// How long to wait for a reply from a server that may still be starting. dnsmasq goes through all
 /// its hosts for a PTR, which takes many milliseconds.
-pub const PATIENCE: Duration = Duration::from_millis(250);
+pub const REPLY_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Where a server runs.
 #[derive(Clone, Copy)]
@@ -144,7 +144,7 @@ impl Server {
 
     /// Waits until it has finished starting, and checks a sample of every kind of answer.
     pub fn check(&mut self, kind: Kind, client: &Client, cluster: &Cluster) -> Result<()> {
-        self.wait_for_answer(&client.with_timeout(PATIENCE), cluster)?;
+        self.wait_for_answer(&client.with_timeout(REPLY_TIMEOUT), cluster)?;
         if kind.is_fabricdns() {
             self.wait_until_ready();
         }
