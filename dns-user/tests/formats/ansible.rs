@@ -1,23 +1,6 @@
 //! Ansible's INI and YAML files and its directories. `tests/cases` has the order of precedence.
 
-use std::fs;
-
-use anyhow::Result;
-use fabricdns::testing::read_file;
-
-use crate::{Read, domain, error, read, sample};
-
-/// Reads `source` within a directory of these files.
-fn read_tree(source: &str, files: &[(&str, &str)]) -> Result<Read> {
-    let directory = tempfile::tempdir()?;
-    for (name, content) in files {
-        let path = directory.path().join(name);
-        fs::create_dir_all(path.parent().unwrap())?;
-        fs::write(path, content)?;
-    }
-    let reading = read_file(&directory.path().join(source), None, &domain())?;
-    Ok(Read::new(&reading))
-}
+use crate::{Read, error, read, read_tree, sample};
 
 /// The host `n.site` with this `ansible_host`, among some variables.
 fn with_template(template: &str) -> Read {

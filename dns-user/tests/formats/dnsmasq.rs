@@ -2,7 +2,7 @@ use std::fs;
 
 use fabricdns::testing::read_file;
 
-use crate::{Read, domain, error, parse, read, read_files, sample};
+use crate::{Read, domain, error, parse, read, read_files, read_tree, sample};
 
 #[test]
 fn the_samples_are_read_without_a_warning() {
@@ -192,11 +192,9 @@ fn a_client_cannot_take_the_name_of_an_alias() {
 
 #[test]
 fn a_file_that_a_package_left_does_not_decide_the_format_of_a_directory() {
+    let leftover = ("dnsmasq.conf.rpmsave", "domain=hpc.cluster\nexpand-hosts\n");
     for hosts in ["10-nodes", "nodes"] {
-        let directory = tempfile::tempdir().unwrap();
-        let write = |name, text| fs::write(directory.path().join(name), text).unwrap();
-        write(hosts, "10.1.0.1 n1\n");
-        write("dnsmasq.conf.rpmsave", "domain=hpc.cluster\nexpand-hosts\n");
-        Read::new(&read_file(directory.path(), None, &domain()).unwrap()).has(&["n1 10.1.0.1"]);
+        let read = read_tree("", &[(hosts, "10.1.0.1 n1\n"), leftover]);
+        read.unwrap().has(&["n1 10.1.0.1"]);
     }
 }

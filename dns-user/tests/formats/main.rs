@@ -104,13 +104,25 @@ fn error(bytes: impl AsRef<[u8]>) -> String {
     format!("{:#}", parse(bytes, None).unwrap_err())
 }
 
-/// Writes the files into a fresh directory, and reads the first.
-fn read_files(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<Reading> {
+/// Writes the files into a fresh directory, and reads `source` within it.
+fn read_among(source: &Path, files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<Reading> {
     let directory = tempfile::tempdir()?;
     for (name, content) in files {
-        fs::write(directory.path().join(name), content)?;
+        let path = directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap())?;
+        fs::write(path, content)?;
     }
-    read_file(&directory.path().join(&files[0].0), None, &domain())
+    read_file(&directory.path().join(source), None, &domain())
+}
+
+/// Reads the first of the files.
+fn read_files(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> Result<Reading> {
+    read_among(files[0].0.as_ref(), files)
+}
+
+/// An empty `source` is the directory of the files.
+fn read_tree(source: &str, files: &[(&str, &str)]) -> Result<Read> {
+    Ok(Read::new(&read_among(source.as_ref(), files)?))
 }
 
 fn sample(name: &str) -> String {

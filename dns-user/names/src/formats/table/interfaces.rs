@@ -67,25 +67,23 @@ impl Interfaces {
         let host = layout.hosts.iter().copied().find_map(given);
         let dns_name = layout.dns_name.and_then(given);
         let shifted = check_width(columns, cells).err();
-        let owner = host.or(dns_name).and_then(|text| out.host_name(text).ok());
-        if let (Some(host), None) = (owner, &shifted) {
+        let name = host.or(dns_name);
+        let owner = name.and_then(|text| out.host_name(text).ok());
+        if let (Some(host), None) = (&owner, &shifted) {
             for column in others {
                 for (name, address, role) in
-                    addresses(&host, columns, column, cells, out).unwrap_or_default()
+                    addresses(host, columns, column, cells, out).unwrap_or_default()
                 {
                     out.address(name, address, role)?;
                 }
             }
         }
-        let Some((&first, name)) = texts.first().zip(host.or(dns_name)) else {
+        let Some((&first, name)) = texts.first().zip(name) else {
             // An export lists spare addresses and unused ports too.
             if columns.is_export {
                 out.note(PASSED_OVER);
             } else {
-                out.faulty_row(
-                    host.or(dns_name).unwrap_or(""),
-                    texts.first().unwrap_or(&""),
-                );
+                out.faulty_row(name.unwrap_or(""), texts.first().unwrap_or(&""));
                 out.warn("the row lacks a name or an own address; row skipped");
             }
             return Ok(());
@@ -93,7 +91,7 @@ impl Interfaces {
         let dns_name = dns_name.and_then(|text| host_name(text, first, out));
         let host = match (host, &dns_name) {
             // A device that has a DNS name may be called anything.
-            (Some(_), Some(_)) => out.host_name(name).ok(),
+            (Some(_), Some(_)) => owner,
             (Some(_), None) if columns.is_export && name.contains([' ', ':']) => {
                 out.note("devices without a DNS name, whose own is free text, are passed over");
                 return Ok(());
