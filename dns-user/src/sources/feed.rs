@@ -41,6 +41,13 @@ struct State {
     stored_validity: Option<Validity>,
 }
 
+impl State {
+    fn set_reading(&mut self, reading: Reading) {
+        self.previous = Some(Arc::new(reading));
+        self.report.reading.clone_from(&self.previous);
+    }
+}
+
 /// The source's end.
 #[derive(Clone)]
 pub struct Feed {
@@ -56,20 +63,22 @@ impl Feed {
     }
 
     pub fn read(&self, reading: Reading) {
-        let reading = Some(Arc::new(reading));
-        self.report(|state| {
-            state.previous.clone_from(&reading);
-            state.report.reading = reading;
-        });
+        self.report(|state| state.set_reading(reading));
     }
 
     pub fn failed(&self, error: anyhow::Error) {
         self.report(|state| state.report.error = Some(format!("{error:#}")));
     }
 
-    /// A replica's primary has just confirmed the last reading, which expires after `lifetime`.
-    pub fn confirm(&self, lifetime: Duration) {
-        self.report(|state| state.confirmation = Some(Confirmation::new(lifetime)));
+    /// A replica's primary has just confirmed `changed`, or else the last reading, for `lifetime`.
+    /// This is one report, since a copy that is stored without its validity counts as expired.
+    pub fn confirm(&self, changed: Option<Reading>, lifetime: Duration) {
+        self.report(|state| {
+            if let Some(reading) = changed {
+                state.set_reading(reading);
+            }
+            state.confirmation = Some(Confirmation::new(lifetime));
+        });
     }
 
     /// That of the last reading, which at the start is the stored one.

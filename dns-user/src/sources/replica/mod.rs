@@ -147,11 +147,13 @@ impl Replica {
     async fn deliver(&mut self, feed: &Feed, trust: Trust) -> Result<()> {
         let has_changed;
         (self.copies, has_changed) = self.refresh(trust).await?;
+        let mut changed = None;
         if has_changed {
             let copies = self.copies.clone();
-            feed.read(spawn_blocking(move || copies.to_reading()).await?);
+            changed = Some(spawn_blocking(move || copies.to_reading()).await?);
         }
-        feed.confirm(self.copies.timer(|soa| soa.expire).unwrap_or_default());
+        let lifetime = self.copies.timer(|soa| soa.expire).unwrap_or_default();
+        feed.confirm(changed, lifetime);
         Ok(())
     }
 
