@@ -143,11 +143,12 @@ impl Launch {
                 systemd::forget_sockets();
                 systemd::keep_sockets(server.sockets());
                 server.resume()?;
+                let (programs, maps) = fill(kernel.await?, queue, &mut heartbeat).await?;
+                // Any earlier, it would take a core from the tables.
                 let storing = spawn_blocking(move || {
                     sources.store_and_report();
                     sources
                 });
-                let (programs, maps) = fill(kernel.await?, queue, &mut heartbeat).await?;
                 heartbeat.renew();
                 let attached = links.attach(programs);
                 sources = storing.await?;

@@ -35,8 +35,8 @@ fn detect(text: &str) -> bool {
 }
 
 fn fields(line: &str) -> impl Iterator<Item = &str> {
-    let content = line.split_once('#').map_or(line, |(content, _)| content);
-    content.split_whitespace()
+    let end = memchr::memchr(b'#', line.as_bytes()).unwrap_or(line.len());
+    line[..end].split_whitespace()
 }
 
 fn parse(text: &str, out: &mut Collector<'_>) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Text as editors and spreadsheets save it.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, mem};
 
 use anyhow::{Result, bail};
 use dns_wire::Name;
+use memchr::{memchr, memchr_iter, memmem};
 
 use crate::text::join;
 
@@ -14,20 +15,20 @@ const INVISIBLE: [&str; 3] = ["\u{feff}", "\u{200b}", "\u{1a}"];
 /// U+FFFD, which does no harm in a comment. Clean UTF-8 is not copied.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (mut text, ..) = encoding_rs::UTF_8.decode(bytes);
-    if let Some((before, _)) = text.split_once('\0') {
-        let line = before.split('\n').count();
+    if let Some(at) = memchr(0, text.as_bytes()) {
+        let line = text[..at].split('\n').count();
         bail!(
             "line {line} has a NUL byte, so the file is binary, damaged, UTF-32, or UTF-16 without \
              a byte-order mark; save it as UTF-8, or if it is a workbook, save the sheet as CSV"
         );
     }
-    if text.contains('\r') {
+    if memchr(b'\r', text.as_bytes()).is_some() {
         // Converting to CRLF twice doubles the CR.
         let joined = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
         text = joined.replace('\r', "\n").into();
     }
     for invisible in INVISIBLE {
-        if text.contains(invisible) {
+        if memmem::find(text.as_bytes(), invisible.as_bytes()).is_some() {
             text = text.replace(invisible, "").into();
         }
     }
@@ -62,7 +63,10 @@ pub(super) fn affixed(node: &Name, prefix: &str, suffix: &str) -> Option<Name> {
 
 /// Each line with its number, counted from 1.
 pub(super) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.split('\n'))
+    let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    (1..).zip(ends.scan(0, |start, end| {
+        Some(&text[mem::replace(start, end + 1)..end])
+    }))
 }
 
 /// The first lines that are neither blank nor comments, trimmed: enough to tell a format by.

@@ -26,14 +26,21 @@ pub struct YamlError {
 /// Whether the top-level mapping has one of these keys. The rest may be malformed.
 pub fn has_key(text: &str, keys: &[&str]) -> bool {
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let lines = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
-    let mut found = lines
-        .filter_map(|line| Some(line.split_once(':')?.0))
-        .peekable();
+    let mut found = keyed_lines(text).map(|(key, _)| key).peekable();
     let top = found.peek().map_or(0, |key| indent(key));
     found.any(|key| indent(key) <= top && keys.contains(&key.trim().trim_matches(['"', '\''])))
+}
+
+/// The lines that have a colon and are no comments, split there. Every file is searched for these,
+/// so the other lines are passed over without a look.
+pub(super) fn keyed_lines(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = std::iter::from_fn(move || {
+        let (before, after) = text.split_at(memchr::memchr(b':', text.as_bytes())?);
+        let value;
+        (value, text) = after[1..].split_once('\n').unwrap_or((&after[1..], ""));
+        Some((before.rsplit('\n').next()?, value))
+    });
+    lines.filter(|(key, _)| !key.trim_start().starts_with('#'))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use std::{
     iter,
     ops::{Index, IndexMut},
-    sync::Arc,
 };
+
+use triomphe::Arc;
 
 /// Pages in a group. With two levels, neither a clone nor a change touches many counts.
 const GROUP: usize = 64;
@@ -100,7 +101,11 @@ impl<T, const PAGE: usize> Index<usize> for SharedVec<T, PAGE> {
 impl<T: Clone, const PAGE: usize> IndexMut<usize> for SharedVec<T, PAGE> {
     fn index_mut(&mut self, index: usize) -> &mut T {
         let group = Arc::make_mut(&mut self.groups[index / PAGE / GROUP]);
-        &mut Arc::make_mut(&mut group[index / PAGE % GROUP])[index % PAGE]
+        let page = &mut group[index / PAGE % GROUP];
+        if !page.is_unique() {
+            *page = page.iter().cloned().collect();
+        }
+        &mut Arc::get_mut(page).expect("it has just been made our own")[index % PAGE]
     }
 }
 

@@ -89,12 +89,26 @@ impl Node {
     }
 
     fn exists(&self) -> bool {
-        self.holds > 0 || !self.records().is_empty()
+        let serves = |first: &Record| !self.pointer_masked || !first.is_claim();
+        self.holds > 0 || self.records.first().is_some_and(serves)
     }
+}
 
-    /// How the node counts towards the table's totals of names, hosts and names with NS records.
-    fn tally(&self) -> [usize; 3] {
-        [!self.stated().is_empty(), self.is_host(), self.has_ns()].map(usize::from)
+/// Counts of nodes.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    stated: isize,
+    hosts: isize,
+    with_ns: isize,
+}
+
+impl Totals {
+    fn count(&mut self, node: &Node, times: isize) {
+        if !node.stated().is_empty() {
+            self.stated += times;
+            self.hosts += times * isize::from(node.is_host());
+            self.with_ns += times * isize::from(node.has_ns());
+        }
     }
 }
 
@@ -106,7 +120,7 @@ pub struct Table {
     serves_pointers: bool,
     /// By layer, whether its addresses stay without pointers.
     replica_layers: std::sync::Arc<[bool]>,
-    totals: [usize; 3],
+    totals: Totals,
     has_dropped_claims: bool,
 }
 
@@ -119,7 +133,7 @@ impl Table {
             domain: rules.domain.clone(),
             serves_pointers: rules.reverse.enabled,
             replica_layers: replica_layers.into(),
-            totals: [0; 3],
+            totals: Totals::default(),
             has_dropped_claims: false,
         };
         for apex in &apexes {
@@ -130,15 +144,15 @@ impl Table {
 
     /// Names with stated records.
     pub fn names(&self) -> usize {
-        self.totals[0]
+        self.totals.stated.unsigned_abs()
     }
 
     pub fn hosts(&self) -> usize {
-        self.totals[1]
+        self.totals.hosts.unsigned_abs()
     }
 
     pub(crate) fn has_ns_records(&self) -> bool {
-        self.totals[2] > 0
+        self.totals.with_ns > 0
     }
 
     /// The node of a name that has records or names below it.
@@ -233,7 +247,7 @@ impl Table {
     }
 
     pub(super) fn push(&mut self, name: &Name, mut record: Record) {
-        self.change(name, |node| {
+        self.change_stated(name, |node| {
             // The records of one type share a TTL (RFC 2181 section 5.2).
             let stated = node.stated();
             let record_type = record.data.record_type();
@@ -244,7 +258,7 @@ impl Table {
         });
         if let Some((address, claim)) = self.claim(name, &record) {
             let (is_masked, mut has_room) = (!self.serves_pointers, true);
-            self.change(&reverse::name(address), |node| {
+            self.change_pointer(address, |node| {
                 node.pointer_masked |= is_masked;
                 let claims = node.claims();
                 has_room = claims.len() < limits::RECORDS_PER_NAME;
@@ -268,10 +282,10 @@ impl Table {
         if old == records {
             return;
         }
-        self.change(name, |node| drop(node.records.drain(..old.len())));
+        self.change_stated(name, |node| drop(node.records.drain(..old.len())));
         for record in &old {
             if let Some((address, claim)) = self.claim(name, record) {
-                self.change(&reverse::name(address), |node| {
+                self.change_pointer(address, |node| {
                     node.records.retain(|record| *record != claim);
                 });
                 if name.is_within(&self.domain)
@@ -327,10 +341,31 @@ impl Table {
         Some((record.data.address()?, Record { data, ..*record }))
     }
 
-    /// Changes a node, and tells its ancestors when it comes to exist or ceases to.
+    /// The only way to change stated records, since it keeps the totals.
+    fn change_stated(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
+        let mut totals = self.totals;
+        self.change(name, |node| {
+            totals.count(node, -1);
+            change(node);
+            totals.count(node, 1);
+        });
+        self.totals = totals;
+    }
+
+    fn change_pointer(&mut self, address: IpAddr, change: impl FnOnce(&mut Node)) {
+        let wire = reverse::wire(address.into());
+        let flipped = self.change_one(&wire, || Name::from_valid_wire(&wire), change);
+        self.tell_ancestors(&wire, flipped);
+    }
+
     fn change(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
-        let mut flipped = self.change_one(name.wire(), || name.clone(), change);
-        for ancestor in suffixes(name.wire()).skip(1) {
+        let flipped = self.change_one(name.wire(), || name.clone(), change);
+        self.tell_ancestors(name.wire(), flipped);
+    }
+
+    /// `flipped` is what [`Self::change_one`] has returned for `wire`.
+    fn tell_ancestors(&mut self, wire: &[u8], mut flipped: Option<bool>) {
+        for ancestor in suffixes(wire).skip(1) {
             let Some(exists) = flipped else { break };
             let key = || Name::from_valid_wire(ancestor);
             flipped = self.change_one(ancestor, key, |node| match exists {
@@ -348,12 +383,9 @@ impl Table {
         change: impl FnOnce(&mut Node),
     ) -> Option<bool> {
         let node = self.nodes.get_or_insert(wire, || (key(), Node::default()));
-        let (existed, before) = (node.exists(), node.tally());
+        let existed = node.exists();
         change(node);
-        let (exists, after) = (node.exists(), node.tally());
-        for (total, (before, after)) in self.totals.iter_mut().zip(before.iter().zip(after)) {
-            *total = *total + after - before;
-        }
+        let exists = node.exists();
         let keeps_mask = node.pointer_masked && self.serves_pointers;
         if !exists && node.records.is_empty() && !keeps_mask {
             self.nodes.remove(wire);

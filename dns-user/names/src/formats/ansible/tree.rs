@@ -18,11 +18,7 @@ pub fn detect(text: &str) -> bool {
         return KEYS.iter().any(|key| json::has_key(text, key)) && !json::has_key(text, "meta");
     }
     let (mut top, mut second) = (None, None);
-    let mut lines = text.lines().filter(|l| !l.trim_start().starts_with('#'));
-    let is_group = lines.any(|line| {
-        let Some((key, rest)) = line.split_once(':') else {
-            return false;
-        };
+    let is_group = yaml::keyed_lines(text).any(|(key, rest)| {
         let is_known = |key: &str| KEYS.contains(&key.trim().trim_matches(['"', '\'']));
         let indent = key.len() - key.trim_start().len();
         if indent > *top.get_or_insert(indent) {
