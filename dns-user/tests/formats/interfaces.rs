@@ -171,3 +171,11 @@ fn a_repeated_name_in_another_domain_belongs_to_one_interface_too() {
     ])
     .warns(&[]);
 }
+
+#[test]
+fn a_wildcard_is_a_further_name_of_its_address() {
+    read("IP Address,VRF,Parent,Interface,DNS name\n10.1.0.1/16,,n1,eth0,*.Apps.hpc.cluster\n\
+          10.1.0.2/16,,,,*.pods.hpc.cluster.\n10.1.0.3/16,,n1,,*.web.hpc.cluster\n10.1.0.4/16,,,,*.a b\n")
+        .has(&["n1 10.1.0.1", "n1-eth0 ~10.1.0.1", "*.apps ~10.1.0.1", "*.pods ~10.1.0.2", "*.web ~10.1.0.3"])
+        .warns(&[(5, "not a host name")]);
+}

@@ -88,10 +88,14 @@ impl Interfaces {
             }
             return Ok(());
         };
+        // NetBox allows one, which is a further name of the address and never the host's.
+        let wildcard = dns_name.and_then(wildcard);
+        let dns_name = dns_name.filter(|_| wildcard.is_none());
         let dns_name = dns_name.and_then(|text| host_name(text, first, out));
         let host = match (host, &dns_name) {
             // A device that has a DNS name may be called anything.
             (Some(_), Some(_)) => owner,
+            (Some(_), None) if wildcard.is_some() => owner,
             (Some(_), None) if columns.is_export && name.contains([' ', ':']) => {
                 out.note("devices without a DNS name, whose own is free text, are passed over");
                 return Ok(());
@@ -111,6 +115,7 @@ impl Interfaces {
             dns_name,
             aliases: aliases
                 .filter_map(|text| host_name(text, "", out))
+                .chain(wildcard)
                 .collect(),
             is_primary: layout.is_primary.and_then(given).is_some_and(is_yes),
             is_shared: SHARED_ROLES.iter().any(|r| r.eq_ignore_ascii_case(role)),
@@ -165,7 +170,9 @@ impl Interfaces {
                 ),
                 (of_interface, role(is_own_interface)),
             ];
-            if let (Some(host), [(None, _), (None, _), (None, _)]) = (&row.host, &names) {
+            if let (Some(host), [(None, _), (None, _), (None, _)]) = (&row.host, &names)
+                && !row.aliases.iter().any(Name::is_wildcard)
+            {
                 out.warn(format_args!(
                     "a further address of {host} has no DNS name or interface to name it by; skipped"
                 ));
@@ -254,6 +261,10 @@ impl Address {
                 Some("loopback" | "link-local")
             )
     }
+}
+
+fn wildcard(text: &str) -> Option<Name> {
+    Name::domain(text.strip_prefix("*.")?).ok()?.child("*").ok()
 }
 
 fn host_name(text: &str, address: &str, out: &mut Collector<'_>) -> Option<Name> {
