@@ -2,14 +2,12 @@ use std::path::Path;
 
 use fabricdns_tests::*;
 
+use crate::exported_hosts;
+
 #[test]
 fn an_inventory_gives_the_hosts_that_ansibles_own_listing_of_it_gives() {
     let (machine, files) = (Machine::new("oracle"), Scratch::default());
-    let hosts = |inventory: &Path| {
-        let mut export = machine.command(fabricdns());
-        export.args(["export", "hosts", "--config", "/dev/null", "--inventory"]);
-        export.arg(inventory).finish().success()
-    };
+    let hosts = |inventory: &Path| exported_hosts(&machine, inventory);
     for inventory in [
         "dns-user/tests/cases/ansible-precedence/inventory",
         "examples/inventories/ansible.ini",

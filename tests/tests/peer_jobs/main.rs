@@ -6,6 +6,8 @@ mod hostlists;
 mod mpi;
 mod slurm;
 
+use std::path::Path;
+
 use fabricdns_tests::*;
 
 /// Runs `job`, and asserts that the kernel answered its look-ups, at least one for each node.
@@ -19,6 +21,12 @@ fn answered_by_the_kernel<T>(lab: &Lab, daemon: &Daemon, job: impl FnOnce() -> T
     );
     assert_eq!(after[1], before[1], "userspace had to answer");
     result
+}
+
+fn exported_hosts(machine: &Machine, inventory: &Path) -> String {
+    let mut export = machine.command(fabricdns());
+    export.args(["export", "hosts", "--config", "/dev/null", "--inventory"]);
+    export.arg(inventory).finish().success()
 }
 
 fn sorted_lines(text: &str) -> Vec<&str> {

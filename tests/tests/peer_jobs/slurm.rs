@@ -8,7 +8,7 @@ use std::{
 use fabricdns_tests::*;
 use nix::mount::{MsFlags, mount};
 
-use crate::{answered_by_the_kernel, sorted_lines};
+use crate::{answered_by_the_kernel, exported_hosts, sorted_lines};
 
 /// No address appears here, and the port is not the default, so only the SRV record gives it.
 const SLURM_CONF: &str = "\
@@ -66,6 +66,57 @@ fn configless_slurmd_finds_the_controller_and_srun_runs_across_the_nodes() {
             "node3.hpc.cluster"
         ]
     );
+}
+
+#[test]
+fn scontrol_shows_the_nodes_that_slurm_conf_gives() {
+    const NODES: &str = "\
+ClusterName=lab
+SlurmctldHost=node1
+SlurmUser=root
+StateSaveLocation=/run/slurmctld
+NodeName=DEFAULT CPUs=4
+NodeName=cn[08-11] NodeAddr=10.1.2.[8-11] Features=a,b
+NodeName=r[1-2]n[1,3] NodeAddr=10.1.[3-4].[1,3]
+nodename = gpu[1-2] NodeHostname=r9g[1-2] \\
+    NodeAddr=10.1.5.[1-2] State=DRAIN Reason=\"NodeAddr=10.9.9.9 NodeHostName=wrong\"
+NodeName=twice NodeAddr=10.9.9.9 NodeAddr=10.1.6.1 # NodeAddr=10.9.9.8
+NodeName=byname NodeAddr=r9g1
+PartitionName=batch Nodes=ALL Default=YES
+";
+    let lab = Lab::new();
+    let (controller, conf) = (lab.node(), lab.files.write("slurm.conf", NODES));
+    let _daemon = (lab.head.daemon().flags("--interface eth0"))
+        .inventory(&lab.hosts())
+        .flags("--inventory")
+        .args([&conf])
+        .start();
+    let _munge = start_munge(controller);
+    install_slurm(controller);
+    let mut slurmctld = slurm(controller, "sbin/slurmctld-wlm");
+    let slurmctld = slurmctld.args(["-D", "-f"]).arg(&conf).background();
+    slurmctld.wait_for_log("Running as primary controller");
+
+    let expected = exported_hosts(controller, &conf);
+    for line in [
+        "10.1.2.8 cn08.",
+        "10.1.4.3 r2n3.",
+        "10.1.5.2 r9g2.",
+        "10.1.6.1 twice.",
+    ] {
+        assert!(expected.replace('\t', " ").contains(line), "{expected}");
+    }
+    for command in [
+        "show nodes",
+        "--oneliner show nodes",
+        "--details show nodes",
+    ] {
+        let mut scontrol = slurm(controller, "bin/scontrol");
+        scontrol.env("SLURM_CONF", &conf).args(command.split(' '));
+        let shown = lab.files.write("shown", scontrol.finish().success());
+        let found = exported_hosts(controller, &shown);
+        assert_eq!(sorted_lines(&found), sorted_lines(&expected), "{command}");
+    }
 }
 
 /// Slurm has its paths compiled in, so the unpacked packages are laid over the machine's /usr.
