@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use dns_wire::{Data, Name, reverse, suffixes};
+use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use super::{
@@ -217,8 +218,16 @@ impl Table {
     pub(super) fn prefetch<'a>(&self, statements: impl Iterator<Item = &'a Statement> + Clone) {
         let hosts = statements.clone().filter(|s| s.role != Role::Plain);
         let addresses = hosts.filter_map(|statement| statement.data.address());
-        self.nodes
-            .prefetch(addresses.map(|address| reverse::wire(address.into())));
+        let mut last_subnet = None;
+        let prefixes = addresses.flat_map(|address| {
+            // The first address of a /64 brings the 16 names above it too.
+            let subnet = IpNet::new(address, 64).ok().map(|net| net.network());
+            let is_first = subnet.is_some_and(|subnet| last_subnet.replace(subnet) != Some(subnet));
+            let above = (64..128).step_by(4).take(if is_first { 16 } else { 0 });
+            let above = above.filter_map(move |len| IpNet::new(address, len).ok());
+            above.chain([address.into()])
+        });
+        self.nodes.prefetch(prefixes.map(reverse::wire));
         self.nodes.prefetch(statements.map(|s| s.name.wire()));
     }
 
