@@ -218,11 +218,10 @@ impl Table {
     pub(super) fn prefetch<'a>(&self, statements: impl Iterator<Item = &'a Statement> + Clone) {
         let hosts = statements.clone().filter(|s| s.role != Role::Plain);
         let addresses = hosts.filter_map(|statement| statement.data.address());
-        let mut last_subnet = None;
         let prefixes = addresses.flat_map(|address| {
             // The first address of a /64 brings the 16 names above it too.
-            let subnet = IpNet::new(address, 64).ok().map(|net| net.network());
-            let is_first = subnet.is_some_and(|subnet| last_subnet.replace(subnet) != Some(subnet));
+            let is_first = IpNet::new(address, 64)
+                .is_ok_and(|subnet| self.nodes.get(&reverse::wire(subnet)).is_none());
             let above = (64..128).step_by(4).take(if is_first { 16 } else { 0 });
             let above = above.filter_map(move |len| IpNet::new(address, len).ok());
             above.chain([address.into()])
