@@ -1,6 +1,6 @@
 //! NetBox's tables, and others with a row for each interface.
 
-use crate::{read, sample};
+use crate::{parse, read, sample};
 
 #[test]
 fn a_row_is_named_by_its_dns_name_or_else_its_interface() {
@@ -173,9 +173,29 @@ fn a_repeated_name_in_another_domain_belongs_to_one_interface_too() {
 }
 
 #[test]
-fn a_wildcard_is_a_further_name_of_its_address() {
-    read("IP Address,VRF,Parent,Interface,DNS name\n10.1.0.1/16,,n1,eth0,*.Apps.hpc.cluster\n\
-          10.1.0.2/16,,,,*.pods.hpc.cluster.\n10.1.0.3/16,,n1,,*.web.hpc.cluster\n10.1.0.4/16,,,,*.a b\n")
-        .has(&["n1 10.1.0.1", "n1-eth0 ~10.1.0.1", "*.apps ~10.1.0.1", "*.pods ~10.1.0.2", "*.web ~10.1.0.3"])
-        .warns(&[(5, "not a host name")]);
+fn a_wildcard_is_a_record_beside_the_rows_names() {
+    const HEADER: &str = "IP Address,VRF,Parent,Interface,DNS name\n";
+    read(format!(
+        "{HEADER}10.1.0.1/16,,n1,eth0,*.Apps.hpc.cluster\n10.1.0.2/16,,,,*.pods\n\
+         10.1.0.3/16,,n1,,*.web.hpc.cluster.\n10.1.0.4/16,,Load balancer,,*.lb\n"
+    ))
+    .has(&[
+        "n1 10.1.0.1",
+        "n1-eth0 ~10.1.0.1",
+        "*.apps A 10.1.0.1",
+        "*.pods A 10.1.0.2",
+        "*.web A 10.1.0.3",
+        "*.lb A 10.1.0.4",
+    ])
+    .warns(&[]);
+    read(format!(
+        "{HEADER}10.1.0.1/16,,n1!,eth0,*.apps\n10.1.0.4/16,,,,*.a b\n"
+    ))
+    .warns(&[(2, "not a host name"), (3, "not a host name")]);
+    let outside = parse(
+        format!("{HEADER}10.1.0.1/16,,n1,eth0,*.example.org\n"),
+        None,
+    )
+    .unwrap();
+    assert!(outside.notes[0].contains("wildcard outside the domain"));
 }

@@ -46,6 +46,7 @@ struct Address {
     interface: String,
     dns_name: Option<Name>,
     aliases: Vec<Name>,
+    wildcard: Option<Name>,
     is_primary: bool,
     is_shared: bool,
     /// An export is in the order of its addresses, which says nothing of their purpose.
@@ -88,15 +89,16 @@ impl Interfaces {
             }
             return Ok(());
         };
-        // NetBox allows one, which is a further name of the address and never the host's.
-        let wildcard = dns_name.and_then(wildcard);
+        // NetBox allows one, which is a record of its own and no name of the host.
+        let wildcard = dns_name.and_then(|text| wildcard(text, out));
         let dns_name = dns_name.filter(|_| wildcard.is_none());
         let dns_name = dns_name.and_then(|text| host_name(text, first, out));
+        let is_free_text = columns.is_export && name.contains([' ', ':']);
         let host = match (host, &dns_name) {
             // A device that has a DNS name may be called anything.
             (Some(_), Some(_)) => owner,
-            (Some(_), None) if wildcard.is_some() => owner,
-            (Some(_), None) if columns.is_export && name.contains([' ', ':']) => {
+            (Some(_), None) if is_free_text && wildcard.is_some() => None,
+            (Some(_), None) if is_free_text => {
                 out.note("devices without a DNS name, whose own is free text, are passed over");
                 return Ok(());
             }
@@ -115,8 +117,8 @@ impl Interfaces {
             dns_name,
             aliases: aliases
                 .filter_map(|text| host_name(text, "", out))
-                .chain(wildcard)
                 .collect(),
+            wildcard,
             is_primary: layout.is_primary.and_then(given).is_some_and(is_yes),
             is_shared: SHARED_ROLES.iter().any(|r| r.eq_ignore_ascii_case(role)),
             is_exported: columns.is_export,
@@ -171,7 +173,7 @@ impl Interfaces {
                 (of_interface, role(is_own_interface)),
             ];
             if let (Some(host), [(None, _), (None, _), (None, _)]) = (&row.host, &names)
-                && !row.aliases.iter().any(Name::is_wildcard)
+                && row.wildcard.is_none()
             {
                 out.warn(format_args!(
                     "a further address of {host} has no DNS name or interface to name it by; skipped"
@@ -180,7 +182,9 @@ impl Interfaces {
             let names = names
                 .into_iter()
                 .filter_map(|(name, role)| Some((name?, role)));
-            for (name, role) in names.chain(row.aliases.iter().map(|a| (a.clone(), Role::Alias))) {
+            let aliases = row.aliases.iter().map(|alias| (alias.clone(), Role::Alias));
+            let wildcard = row.wildcard.clone().map(|name| (name, Role::Plain));
+            for (name, role) in names.chain(aliases).chain(wildcard) {
                 match row.address {
                     Some(address) => out.address(name, address, role)?,
                     None => out.faulty(name),
@@ -263,8 +267,12 @@ impl Address {
     }
 }
 
-fn wildcard(text: &str) -> Option<Name> {
-    Name::domain(text.strip_prefix("*.")?).ok()?.child("*").ok()
+fn wildcard(text: &str, out: &mut Collector<'_>) -> Option<Name> {
+    let parent = out.host_name(text.strip_prefix("*.")?).ok()?;
+    if !parent.is_within(out.domain) {
+        out.note("a wildcard outside the domain works only in a zone that another source gives");
+    }
+    parent.child("*").ok()
 }
 
 fn host_name(text: &str, address: &str, out: &mut Collector<'_>) -> Option<Name> {
