@@ -172,18 +172,13 @@ pub fn suffixes(wire: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// For a label that is to follow `before` bytes of its name.
-fn length_byte(before: usize, label: &[u8]) -> Result<u8, NameError> {
-    match label.len() {
-        0 => Err(NameError::EmptyLabel),
-        len if len > MAX_LABEL_LEN => Err(NameError::LongLabel),
-        len if before + len >= MAX_NAME_LEN => Err(NameError::LongName),
-        len => Ok(len as u8),
-    }
-}
-
 fn push_label(wire: &mut Wire, label: &[u8]) -> Result<(), NameError> {
-    wire.push(length_byte(wire.len(), label)?);
+    match label.len() {
+        0 => return Err(NameError::EmptyLabel),
+        len if len > MAX_LABEL_LEN => return Err(NameError::LongLabel),
+        len if wire.len() + len >= MAX_NAME_LEN => return Err(NameError::LongName),
+        len => wire.push(len as u8),
+    }
     let start = wire.len();
     wire.extend_from_slice(label);
     wire[start..].make_ascii_lowercase();
@@ -200,21 +195,11 @@ fn push_host_labels(wire: &mut Wire, text: &str) -> Result<(), NameError> {
     if text.bytes().all(|b| b == b'.' || b.is_ascii_digit()) && text.contains('.') {
         return Err(NameError::Address);
     }
-    // Each dot becomes the length of the label after it.
-    let mut start = wire.len();
-    wire.push(0);
-    wire.extend(
-        text.bytes()
-            .take(MAX_NAME_LEN)
-            .map(|b| b.to_ascii_lowercase()),
-    );
-    let wire = wire.as_mut_slice();
     for label in text.as_bytes().split(|&byte| byte == b'.') {
         if label.starts_with(b"-") || label.ends_with(b"-") {
             return Err(NameError::Hyphen);
         }
-        wire[start] = length_byte(start, label)?;
-        start += 1 + label.len();
+        push_label(wire, label)?;
     }
     Ok(())
 }

@@ -90,8 +90,7 @@ impl Node {
     }
 
     fn exists(&self) -> bool {
-        let serves = |first: &Record| !self.pointer_masked || !first.is_claim();
-        self.holds > 0 || self.records.first().is_some_and(serves)
+        self.holds > 0 || !self.records().is_empty()
     }
 }
 
@@ -362,17 +361,21 @@ impl Table {
 
     fn change_pointer(&mut self, address: IpAddr, change: impl FnOnce(&mut Node)) {
         let wire = reverse::wire(address.into());
-        let flipped = self.change_one(&wire, || Name::from_valid_wire(&wire), change);
-        self.tell_ancestors(&wire, flipped);
+        self.change_at(&wire, || Name::from_valid_wire(&wire), change);
     }
 
     fn change(&mut self, name: &Name, change: impl FnOnce(&mut Node)) {
-        let flipped = self.change_one(name.wire(), || name.clone(), change);
-        self.tell_ancestors(name.wire(), flipped);
+        self.change_at(name.wire(), || name.clone(), change);
     }
 
-    /// `flipped` is what [`Self::change_one`] has returned for `wire`.
-    fn tell_ancestors(&mut self, wire: &[u8], mut flipped: Option<bool>) {
+    /// Changes a node, and tells its ancestors when it comes to exist or ceases to.
+    fn change_at(
+        &mut self,
+        wire: &[u8],
+        key: impl FnOnce() -> Name,
+        change: impl FnOnce(&mut Node),
+    ) {
+        let mut flipped = self.change_one(wire, key, change);
         for ancestor in suffixes(wire).skip(1) {
             let Some(exists) = flipped else { break };
             let key = || Name::from_valid_wire(ancestor);
