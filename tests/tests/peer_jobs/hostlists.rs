@@ -3,7 +3,10 @@ use std::collections::BTreeMap;
 use fabricdns_tests::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::slurm::{install_slurm, slurm};
+use crate::{
+    exported_hosts,
+    slurm::{install_slurm, slurm},
+};
 
 const EXPRESSIONS: usize = 200;
 
@@ -33,12 +36,7 @@ fn hostlists_expand_as_scontrol_expands_them() {
         expected.push((list, names));
     }
 
-    let mut export = machine.command(fabricdns());
-    export.args(["export", "hosts", "--config", "/dev/null", "--inventory"]);
-    let hosts = export
-        .arg(files.write("inventory", inventory))
-        .finish()
-        .success();
+    let hosts = exported_hosts(&machine, &files.write("inventory", inventory));
     let mut ours = BTreeMap::<usize, Vec<&str>>::new();
     for line in hosts.lines().filter(|line| line.starts_with("fd00:")) {
         let fields: Vec<_> = line.split_whitespace().collect();

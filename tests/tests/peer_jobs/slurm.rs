@@ -42,9 +42,7 @@ fn configless_slurmd_finds_the_controller_and_srun_runs_across_the_nodes() {
     let _munge: Vec<_> = lab.nodes.iter().map(start_munge).collect();
     lab.nodes.iter().for_each(install_slurm);
 
-    let mut slurmctld = slurm(controller, "sbin/slurmctld-wlm");
-    let slurmctld = slurmctld.args(["-D", "-f"]).arg(&conf).background();
-    slurmctld.wait_for_log("Running as primary controller");
+    let _slurmctld = start_slurmctld(controller, &conf);
     let start_slurmd = |node| slurm(node, "sbin/slurmd-wlm").arg("-D").background();
     let _slurmd: Vec<_> = workers.iter().map(start_slurmd).collect();
     eventually("every node is idle", || {
@@ -93,9 +91,7 @@ PartitionName=batch Nodes=ALL Default=YES
         .start();
     let _munge = start_munge(controller);
     install_slurm(controller);
-    let mut slurmctld = slurm(controller, "sbin/slurmctld-wlm");
-    let slurmctld = slurmctld.args(["-D", "-f"]).arg(&conf).background();
-    slurmctld.wait_for_log("Running as primary controller");
+    let _slurmctld = start_slurmctld(controller, &conf);
 
     let expected = exported_hosts(controller, &conf);
     for line in [
@@ -104,7 +100,7 @@ PartitionName=batch Nodes=ALL Default=YES
         "10.1.5.2 r9g2.",
         "10.1.6.1 twice.",
     ] {
-        assert!(expected.replace('\t', " ").contains(line), "{expected}");
+        assert!(expected.contains(line), "{expected}");
     }
     for command in [
         "show nodes",
@@ -145,6 +141,13 @@ pub fn slurm(machine: &Machine, program: &str) -> Command {
     let mut command = machine.command(Path::new("/usr").join(program));
     command.env_remove("SLURM_CONF");
     command
+}
+
+fn start_slurmctld(controller: &Machine, conf: &Path) -> Process {
+    let mut slurmctld = slurm(controller, "sbin/slurmctld-wlm");
+    let slurmctld = slurmctld.args(["-D", "-f"]).arg(conf).background();
+    slurmctld.wait_for_log("Running as primary controller");
+    slurmctld
 }
 
 fn start_munge(machine: &Machine) -> Process {
