@@ -144,14 +144,10 @@ impl Launch {
                 systemd::keep_sockets(server.sockets());
                 server.resume()?;
                 let (programs, maps) = fill(kernel.await?, queue, &mut heartbeat).await?;
-                // Any earlier, it would take a core from the tables.
-                let storing = spawn_blocking(move || {
-                    sources.store_and_report();
-                    sources
-                });
                 heartbeat.renew();
                 let attached = links.attach(programs);
-                sources = storing.await?;
+                // Any earlier, it would take a core from the tables.
+                sources.store_and_report();
                 (attached.map(|()| admin)?, maps)
             }
             Role::Successor(socket, read_at) => {
