@@ -77,13 +77,16 @@ pub fn serve(options: Options) -> Result<()> {
         });
         tokio::select! {
             started = &mut starting => match started?? {
-                Some(daemon) => daemon.run(stop).await,
+                Some(daemon) => daemon.run(stop.next()).await,
                 None => Ok(()),
             },
-            _ = stop.next() => {
+            signalled = stop.next() => {
                 drop(abandon);
-                let _ = timeout(ABANDON_TIMEOUT, starting).await;
-                Ok(())
+                match timeout(ABANDON_TIMEOUT, starting).await {
+                    // It was too far along to give up, and has attached its programs.
+                    Ok(Ok(Ok(Some(daemon)))) => daemon.run(async { signalled }).await,
+                    _ => Ok(()),
+                }
             }
         }
     });
@@ -142,10 +145,10 @@ impl Daemon {
         systemd::keep_sockets(between_queries.map(|open| open.stream.as_fd()));
     }
 
-    async fn run(mut self, mut signals: StopSignals) -> Result<()> {
+    async fn run(mut self, signalled: impl Future<Output = Stop>) -> Result<()> {
         systemd::tell(&[NotifyState::Ready]);
         let stop = tokio::select! {
-            stop = signals.next() => Ok(stop),
+            stop = signalled => Ok(stop),
             served = self.serve() => served.map(|()| Stop::Linger),
         };
         if self.is_replaced {
